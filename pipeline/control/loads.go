@@ -1,0 +1,136 @@
+package control
+
+import (
+	"context"
+	"slices"
+)
+
+// LoadState is how far a load has come.
+type LoadState string
+
+// The states of a load.
+const (
+	LoadOpen  LoadState = "open"  // it has not ended
+	LoadHeld  LoadState = "held"  // full, but it deletes nothing until it is confirmed
+	LoadShort LoadState = "short" // it ended with fewer records than its count, and deletes nothing
+	LoadDone  LoadState = "done"
+)
+
+// Counts says what became of records.
+type Counts struct {
+	New         int64 `json:"new"`
+	Changed     int64 `json:"changed"`
+	Unchanged   int64 `json:"unchanged"`
+	Stale       int64 `json:"stale"`
+	Deleted     int64 `json:"deleted"`
+	Quarantined int64 `json:"quarantined"`
+}
+
+// Add adds o to c.
+func (c *Counts) Add(o Counts) {
+	c.New += o.New
+	c.Changed += o.Changed
+	c.Unchanged += o.Unchanged
+	c.Stale += o.Stale
+	c.Deleted += o.Deleted
+	c.Quarantined += o.Quarantined
+}
+
+// Load is one load of a tap, or one shard's view of it. Load 0 has the records that came without a
+// load before any had one.
+type Load struct {
+	ID    int64
+	State LoadState
+	Full  bool
+	// Received counts the messages that named the load, and Keyless those of them with no readable
+	// key. Every shard counts them for the whole tap.
+	Received, Keyless int64
+	// EndedAt and ConfirmedAt are places in the order of arrival, or 0. A rebuild repeats them there.
+	EndedAt, ConfirmedAt int64
+	CommitSeq            int64 // the commit that last changed it
+	Counts
+}
+
+const loadColumns = `load_id, state, is_full, received, keyless, ended_at, confirmed_at, commit_seq,
+	n_new, changed, unchanged, stale, deleted, quarantined`
+
+func (l *Load) targets() []any {
+	return []any{&l.ID, &l.State, &l.Full, &l.Received, &l.Keyless, &l.EndedAt, &l.ConfirmedAt, &l.CommitSeq,
+		&l.New, &l.Changed, &l.Unchanged, &l.Stale, &l.Deleted, &l.Quarantined}
+}
+
+// ShardLoad reads one shard's view of a load.
+func (s Store) ShardLoad(ctx context.Context, tapID string, generation int64, shard int, id int64) (Load, error) {
+	return one(ctx, s, "load", (*Load).targets, `SELECT `+loadColumns+` FROM shard_loads
+		WHERE tap_id = $1 AND generation = $2 AND shard = $3 AND load_id = $4`, tapID, generation, shard, id)
+}
+
+// SetShardLoad stores one shard's view of a load.
+func (s Store) SetShardLoad(ctx context.Context, tapID string, generation int64, shard int, l Load) error {
+	return s.exec(ctx, `INSERT INTO shard_loads (tap_id, generation, shard, `+loadColumns+`)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)
+		ON CONFLICT (tap_id, generation, load_id, shard) DO UPDATE SET (`+loadColumns+`) =
+		($4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17)`,
+		append([]any{tapID, generation, shard}, l.targets()...)...)
+}
+
+// LoadFilter picks loads. Its zero value picks all.
+type LoadFilter struct {
+	ID           int64 // only this load, if positive
+	Held         bool  // only loads that a shard holds
+	ChangedAfter int64 // only loads that a commit after this one changed
+	Newest       int   // only so many, if positive
+}
+
+// Loads lists loads of the tap's generation, the latest first, each summed over the shards. A load's
+// state is that of the shard that is furthest behind.
+func (s Store) Loads(ctx context.Context, t Tap, f LoadFilter) ([]Load, error) {
+	if f.Newest <= 0 {
+		f.Newest = 1<<31 - 1
+	}
+	parts, err := list(ctx, s, (*Load).targets, `SELECT `+loadColumns+` FROM shard_loads
+		WHERE tap_id = $1 AND generation = $2 AND load_id IN (
+			SELECT DISTINCT load_id FROM shard_loads WHERE tap_id = $1 AND generation = $2
+			AND (load_id = $3 OR $3 <= 0) AND (state = 'held' OR NOT $4) AND (commit_seq > $5 OR $5 = 0)
+			ORDER BY load_id DESC LIMIT $6)
+		ORDER BY load_id DESC`, t.ID, t.Generation, f.ID, f.Held, f.ChangedAfter, f.Newest)
+	var loads []Load
+	for len(parts) > 0 {
+		n := 1
+		for n < len(parts) && parts[n].ID == parts[0].ID {
+			n++
+		}
+		loads, parts = append(loads, sumLoad(parts[:n], t.Shards)), parts[n:]
+	}
+	return loads, err
+}
+
+func sumLoad(parts []Load, shards int) Load {
+	order := []LoadState{LoadOpen, LoadHeld, LoadShort, LoadDone}
+	sum := parts[0]
+	for _, p := range parts[1:] {
+		sum.Add(p.Counts)
+		sum.Full = sum.Full || p.Full
+		sum.Received, sum.Keyless = max(sum.Received, p.Received), max(sum.Keyless, p.Keyless)
+		sum.EndedAt, sum.ConfirmedAt = max(sum.EndedAt, p.EndedAt), max(sum.ConfirmedAt, p.ConfirmedAt)
+		sum.CommitSeq = max(sum.CommitSeq, p.CommitSeq)
+		if slices.Index(order, p.State) < slices.Index(order, sum.State) {
+			sum.State = p.State
+		}
+	}
+	if len(parts) < shards {
+		sum.State = LoadOpen
+	}
+	return sum
+}
+
+// ConfirmLoad lets a held load delete. Each shard acts on it when it next looks.
+func (s Store) ConfirmLoad(ctx context.Context, tapID string, id int64) error {
+	return s.exec(ctx, `INSERT INTO load_confirmations VALUES ($1, $2) ON CONFLICT DO NOTHING`, tapID, id)
+}
+
+// ConfirmedLoads lists the loads that are confirmed and that the shard still holds, earliest first.
+func (s Store) ConfirmedLoads(ctx context.Context, tapID string, generation int64, shard int) ([]int64, error) {
+	return list(ctx, s, itself[int64], `SELECT load_id FROM load_confirmations JOIN shard_loads USING (tap_id, load_id)
+		WHERE tap_id = $1 AND generation = $2 AND shard = $3 AND state = 'held' ORDER BY load_id`, tapID, generation, shard)
+}

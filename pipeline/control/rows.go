@@ -1,0 +1,65 @@
+package control
+
+import (
+	"context"
+	"crypto/rand"
+	"database/sql"
+	"encoding/hex"
+	"errors"
+	"fmt"
+)
+
+// NewID makes a random identifier of 16 hexadecimal digits.
+func NewID() string {
+	var b [8]byte
+	_, _ = rand.Read(b[:]) // never fails
+	return hex.EncodeToString(b[:])
+}
+
+// list runs a query and scans each row into the fields that targets picks from a new T.
+func list[T any](ctx context.Context, s Store, targets func(*T) []any, query string, args ...any) ([]T, error) {
+	rows, err := s.QueryContext(ctx, query, args...)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	var items []T
+	for rows.Next() {
+		var item T
+		if err := rows.Scan(targets(&item)...); err != nil {
+			return nil, err
+		}
+		items = append(items, item)
+	}
+	return items, rows.Err()
+}
+
+// one is list for a single row. With none, it says that what was not found.
+func one[T any](ctx context.Context, s Store, what string, targets func(*T) []any, query string, args ...any) (T, error) {
+	var item T
+	err := s.QueryRowContext(ctx, query, args...).Scan(targets(&item)...)
+	if errors.Is(err, sql.ErrNoRows) {
+		err = fmt.Errorf("%s: %w", what, ErrNotFound)
+	}
+	return item, err
+}
+
+// itself is the targets of a query for one column.
+func itself[T any](item *T) []any { return []any{item} }
+
+func (s Store) exec(ctx context.Context, query string, args ...any) error {
+	_, err := s.ExecContext(ctx, query, args...)
+	return err
+}
+
+// execOr runs a statement, and returns none if it changed no row.
+func (s Store) execOr(ctx context.Context, none error, query string, args ...any) error {
+	result, err := s.ExecContext(ctx, query, args...)
+	if err != nil {
+		return err
+	}
+	if n, err := result.RowsAffected(); err != nil || n > 0 {
+		return err
+	}
+	return none
+}

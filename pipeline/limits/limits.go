@@ -1,0 +1,33 @@
+// Package limits names every bound that a user can reach, with what happens at it.
+// The table in docs/limits.md lists the same bounds.
+package limits
+
+// Records.
+const (
+	// RecordBytes is the largest record that is checked. A larger one is quarantined as too_large.
+	RecordBytes = 8 << 20
+	// RecordDepth is the deepest nesting that is checked. A deeper record is quarantined as too_deep.
+	RecordDepth = 128
+	// UndeclaredPaths is how many undeclared fields a shard counts by path. Further ones share one count.
+	UndeclaredPaths = 1000
+)
+
+// Kafka.
+const (
+	// MessageBytes is max.message.bytes on the topics that taplake creates. The broker refuses more.
+	MessageBytes = 64 << 20
+	// BatchBytes is the size of source records at which check closes a batch.
+	BatchBytes = 1 << 20
+	// CheckedBytes is how far a tap's check may run ahead of its last commit. There, check waits.
+	CheckedBytes = 2 << 30
+)
+
+// Merge.
+const (
+	// FileBytes is the size at which a data file is closed and the next one begun.
+	FileBytes = 64 << 20
+	// WriteBufferBytes is the memory that a process spends on unwritten files. Above it, files close early.
+	WriteBufferBytes = 192 << 20
+	// IndexBytes is the default memory for the key indexes of a process. Above it, they spill to disk.
+	IndexBytes = 192 << 20
+)

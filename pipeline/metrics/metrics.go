@@ -1,0 +1,53 @@
+// Package metrics declares every Prometheus metric that taplake exports.
+package metrics
+
+import (
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+)
+
+// Set is the metrics of one process. The label tap is <workspace>.<connection>.<tap>.
+type Set struct {
+	Registry *prometheus.Registry
+
+	Records       *prometheus.CounterVec   // stage, tap
+	Bytes         *prometheus.CounterVec   // stage, tap
+	Errors        *prometheus.CounterVec   // stage, tap
+	Quarantined   *prometheus.CounterVec   // tap, reason
+	CommitSeconds *prometheus.HistogramVec // stage, tap
+	LagRecords    *prometheus.GaugeVec     // stage, tap
+	LagSeconds    *prometheus.GaugeVec     // stage, tap
+	Stopped       *prometheus.GaugeVec     // tap
+	IndexKeys     *prometheus.GaugeVec     // tap, shard
+	IndexBytes    *prometheus.GaugeVec     // tap, shard
+}
+
+// New makes a set with a registry of its own.
+func New() *Set {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	factory := promauto.With(registry)
+	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
+		return factory.NewCounterVec(prometheus.CounterOpts{Namespace: "taplake", Name: name, Help: help}, labels)
+	}
+	gauge := func(name, help string, labels ...string) *prometheus.GaugeVec {
+		return factory.NewGaugeVec(prometheus.GaugeOpts{Namespace: "taplake", Name: name, Help: help}, labels)
+	}
+	return &Set{
+		Registry:    registry,
+		Records:     counter("records_total", "Records that a stage has taken.", "stage", "tap"),
+		Bytes:       counter("bytes_total", "Bytes that a stage has taken.", "stage", "tap"),
+		Errors:      counter("errors_total", "Failures after which a stage tried again.", "stage", "tap"),
+		Quarantined: counter("quarantined_total", "Records and elements that check refused.", "tap", "reason"),
+		CommitSeconds: factory.NewHistogramVec(prometheus.HistogramOpts{
+			Namespace: "taplake", Name: "commit_seconds", Help: "How long a commit takes.",
+			Buckets: prometheus.ExponentialBuckets(0.01, 2.5, 9),
+		}, []string{"stage", "tap"}),
+		LagRecords: gauge("lag_records", "Records that wait for a stage.", "stage", "tap"),
+		LagSeconds: gauge("lag_seconds", "Age of the oldest record that waits for a stage.", "stage", "tap"),
+		Stopped:    gauge("tap_stopped", "1 while a tap is stopped and needs an operator.", "tap"),
+		IndexKeys:  gauge("index_keys", "Keys in a shard's index.", "tap", "shard"),
+		IndexBytes: gauge("index_bytes", "Memory that a shard's index holds.", "tap", "shard"),
+	}
+}

@@ -1,0 +1,89 @@
+package tableplan
+
+import "github.com/taplake/taplake/pipeline/row"
+
+// The columns that taplake adds.
+const (
+	ParentKeyColumn  = "parent_pk"
+	OrdinalColumn    = "ordinal"
+	ValidationColumn = "_parable_validation"
+	LoadIDColumn     = "_parable_load_id"
+	LoadedAtColumn   = "_parable_loaded_at"
+	EventDateColumn  = "_parable_event_date"
+)
+
+// Origin says where a column's values come from.
+type Origin string
+
+// The origins of a column.
+const (
+	// FromRecord is the value at Path in the row's own object: the record, or the array element.
+	FromRecord Origin = ""
+	// FromRoot is a child table's copy of the main table's column with the same Path.
+	FromRoot Origin = "root"
+	// FromOrdinal is an element's place in its array.
+	FromOrdinal Origin = "ordinal"
+	// FromCheck is ValidationColumn.
+	FromCheck Origin = "check"
+	// FromMerge is LoadIDColumn, LoadedAtColumn or EventDateColumn. Checked rows end before these.
+	FromMerge Origin = "merge"
+)
+
+// Table is a main or child table.
+type Table struct {
+	Name string `json:"name"`
+	// Path leads from the record to a child table's array. It is empty for the main table.
+	Path []string `json:"path,omitempty"`
+	// Columns ends with ValidationColumn, LoadIDColumn, LoadedAtColumn and, where the table has an
+	// EventTime, EventDateColumn, in that order.
+	Columns []Column `json:"columns"`
+	// MergeKey and the three fields after it name columns.
+	MergeKey      []string `json:"mergeKey"`
+	Ordering      string   `json:"ordering,omitempty"`
+	PartitionDate string   `json:"partitionDate,omitempty"`
+	// EventTime is set only on a table that is laid out by it.
+	EventTime string `json:"eventTime,omitempty"`
+	// LastID is the greatest field ID that the table has ever used.
+	LastID int `json:"lastId"`
+}
+
+// Column is a column, a field of a struct or the element of a list.
+type Column struct {
+	// ID is the Iceberg field ID. It stays the same from one version of a plan to the next.
+	ID     int      `json:"id"`
+	Name   string   `json:"name"`
+	Kind   row.Kind `json:"type"`
+	Origin Origin   `json:"origin,omitempty"`
+	// Path is the JSON field names that lead to the value from the row's object or, for a field of a
+	// struct, from that struct. It is empty for a list's element.
+	Path []string `json:"path,omitempty"`
+	// TemporalFormat is the x-temporal-format of a timestamp.
+	TemporalFormat string   `json:"temporalFormat,omitempty"`
+	Title          string   `json:"title,omitempty"`
+	Description    string   `json:"description,omitempty"`
+	Fields         []Column `json:"fields,omitempty"`
+	Elem           *Column  `json:"element,omitempty"`
+}
+
+// Fields is the table's columns as rows and files know them.
+func (t *Table) Fields() []row.Field { return fieldsOf(t.Columns) }
+
+func fieldsOf(columns []Column) []row.Field {
+	var fields []row.Field
+	for i := range columns {
+		fields = append(fields, columns[i].Field())
+	}
+	return fields
+}
+
+// Field is the column as rows and files know it.
+func (c *Column) Field() row.Field {
+	f := row.Field{ID: c.ID, Name: c.Name, Kind: c.Kind, Doc: c.Title + c.Description, Fields: fieldsOf(c.Fields)}
+	if c.Title != "" && c.Description != "" {
+		f.Doc = c.Title + ": " + c.Description
+	}
+	if c.Elem != nil {
+		f.Elem = new(c.Elem.Field())
+	}
+	return f
+}

@@ -1,0 +1,69 @@
+// Package tableplan holds what the plan stage decided for a tap: its tables, columns and keys.
+// Every later stage works from it. It is stored as JSON.
+package tableplan
+
+import "encoding/json"
+
+// Format is the version of a stored plan.
+const Format = 1
+
+// DataKind says how versions of a key combine.
+type DataKind string
+
+// The data kinds.
+const (
+	Snapshot  DataKind = "snapshot"
+	Changelog DataKind = "changelog"
+	Event     DataKind = "event"
+)
+
+// Deletion says how a deletion in the source shows.
+type Deletion string
+
+// The deletion semantics.
+const (
+	ByAbsence    Deletion = "by_absence"
+	Tombstone    Deletion = "tombstone"
+	Undetectable Deletion = "undetectable"
+)
+
+// Tap is the plan of one tap.
+type Tap struct {
+	Format                 int            `json:"format"`
+	Name                   string         `json:"name"`
+	DataKind               DataKind       `json:"dataKind"`
+	Deletion               Deletion       `json:"deletionSemantics"`
+	DeduplicateAcrossLoads bool           `json:"deduplicateAcrossLoads,omitempty"`
+	Shards                 int            `json:"shards"`
+	TombstoneRule          *TombstoneRule `json:"tombstone,omitempty"`
+	SyntheticKey           *SyntheticKey  `json:"syntheticKey,omitempty"`
+	// Schema is the record's JSON Schema, complete in itself, as schema.Compile takes it.
+	Schema json.RawMessage `json:"schema"`
+	// Fingerprint has the path of each x-transformFingerprintInput field. With none, the whole record counts.
+	Fingerprint [][]string `json:"fingerprint,omitempty"`
+	// Excluded names the top-level fields that must show nowhere but in raw.
+	Excluded []string `json:"excluded,omitempty"`
+	// Tables has the main table first, then the child tables.
+	Tables []Table `json:"tables"`
+}
+
+// TombstoneRule marks records that stand for a deletion.
+type TombstoneRule struct {
+	Path []string `json:"path"`
+	// Equals is the JSON value that marks one. Without it, any value but null does.
+	Equals json.RawMessage `json:"equals,omitempty"`
+}
+
+// SyntheticKey is a hash of other fields, which check computes and stores at Output.
+type SyntheticKey struct {
+	Output []string   `json:"output"`
+	Fields [][]string `json:"fields,omitempty"`
+	// All hashes every top-level field but Output.
+	All       bool   `json:"all,omitempty"`
+	Separator string `json:"separator"`
+	// RequireAll is set when the connection's config listed Fields: a record that lacks one has no key.
+	RequireAll bool `json:"requireAll,omitempty"`
+}
+
+// Main is the tap's main table.
+func (t *Tap) Main() *Table { return &t.Tables[0] }
