@@ -31,3 +31,13 @@ const (
 	// IndexBytes is the default memory for the key indexes of a process. Above it, they spill to disk.
 	IndexBytes = 192 << 20
 )
+
+// The API.
+const (
+	// RequestBytes is the largest JSON body of a request. A larger one gets 413.
+	RequestBytes = 32 << 20
+	// PageItems is the most items that a page of a list can be asked to hold. More gets 400.
+	PageItems = 1000
+	// DefaultPageItems is the size of a page when the request gives none.
+	DefaultPageItems = 100
+)

@@ -1,0 +1,123 @@
+package api
+
+import (
+	"cmp"
+	"crypto/rand"
+	"crypto/sha256"
+	"crypto/subtle"
+	"encoding/hex"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/taplake/taplake/pipeline/control"
+)
+
+// Permission is something that a token may do.
+type Permission string
+
+// The permissions. Admin includes all the others, and none of those includes another.
+const (
+	Read            Permission = "read"
+	Write           Permission = "write"
+	Query           Permission = "query"
+	ViewRebuilds    Permission = "rebuilds:view"
+	ApproveRebuilds Permission = "rebuilds:approve"
+	Admin           Permission = "admin"
+
+	// Public is the need of a route that takes no token.
+	Public Permission = "public"
+)
+
+// Permissions lists what a token can be given.
+var Permissions = []Permission{Read, Write, Query, ViewRebuilds, ApproveRebuilds, Admin}
+
+// DefaultWorkspace is the workspace of a request that names none, and whose token spans all.
+const DefaultWorkspace = "default"
+
+// TenantHeader names the workspace of a request.
+const TenantHeader = "X-Tenant"
+
+// Token is what a bearer token allows.
+type Token struct {
+	ID          string       `json:"id"`
+	Name        string       `json:"name"`
+	Workspace   string       `json:"workspace" doc:"Empty for a token that spans all workspaces"`
+	Permissions []Permission `json:"permissions"`
+	Reader      string       `json:"reader" doc:"The email whose rows alone it may read, or empty"`
+	CreatedAt   time.Time    `json:"createdAt"`
+}
+
+// Has reports whether the token has a permission.
+func (t Token) Has(p Permission) bool {
+	return slices.Contains(t.Permissions, p) || slices.Contains(t.Permissions, Admin)
+}
+
+// Opens reports whether the token is good in a workspace.
+func (t Token) Opens(workspace string) bool { return t.spansAll() || t.Workspace == workspace }
+
+func (t Token) spansAll() bool { return t.Workspace == "" }
+
+// NewSecret makes the text of a token: 130 random bits, which is why a fast hash is enough to store it.
+func NewSecret() string { return "tl_" + strings.ToLower(rand.Text()) }
+
+func hashSecret(secret string) string {
+	sum := sha256.Sum256([]byte(secret))
+	return hex.EncodeToString(sum[:])
+}
+
+// Authenticate finds the token with the given text.
+func (c *Call) Authenticate(secret string) (Token, error) {
+	hash := hashSecret(secret)
+	if c.AdminToken != "" && subtle.ConstantTimeCompare([]byte(hash), []byte(hashSecret(c.AdminToken))) == 1 {
+		return Token{Name: "admin", Permissions: []Permission{Admin}}, nil
+	}
+	stored, err := c.DB.TokenByHash(c, hash)
+	if errors.Is(err, control.ErrNotFound) {
+		return Token{}, unauthorized("the token is unknown, or was revoked")
+	}
+	return tokenOf(stored), err
+}
+
+func unauthorized(message string) *Error {
+	return &Error{Status: http.StatusUnauthorized, Code: CodeUnauthorized, Message: message}
+}
+
+// authorize sets the call's token and workspace, if they allow the endpoint.
+func (c *Call) authorize(e Endpoint) (err error) {
+	if e.Needs == Public {
+		return nil
+	}
+	scheme, secret, _ := strings.Cut(c.Request.Header.Get("Authorization"), " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		return unauthorized("send a token in the header Authorization: Bearer; `taplake token create` makes one")
+	}
+	if c.Token, err = c.Authenticate(strings.TrimSpace(secret)); err != nil {
+		return err
+	}
+	c.Workspace = cmp.Or(c.Request.Header.Get(TenantHeader), c.Token.Workspace, DefaultWorkspace)
+	switch {
+	case !c.Token.Opens(c.Workspace):
+		return Forbidden("the token belongs to the workspace %s", c.Token.Workspace)
+	case !c.Token.Has(e.Needs):
+		return Forbidden("the token lacks the permission %s", e.Needs)
+	case e.Unfiltered && c.Token.Reader != "":
+		return Forbidden("the token is bound to a reader, and this reply would not be filtered for them")
+	case !workspaceName.MatchString(c.Workspace):
+		return NotFound("no workspace is named %q", c.Workspace)
+	}
+	_, err = c.DB.Workspace(c, c.Workspace)
+	return err
+}
+
+// Reader gives the email to filter a reply for: the one that the token is bound to, else the one that
+// the request asked for. It is empty for a reply that is not filtered.
+func (c *Call) Reader(asked string) (string, error) {
+	bound := c.Token.Reader
+	if bound != "" && asked != "" && !strings.EqualFold(strings.TrimSpace(asked), bound) {
+		return "", Forbidden("the token reads only as %s", bound)
+	}
+	return cmp.Or(bound, asked), nil
+}

@@ -1,0 +1,91 @@
+// Package client calls taplake's HTTP API, through the routes that package api declares.
+package client
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+
+	"github.com/taplake/taplake/api"
+)
+
+// Client says where the API is and who calls it.
+type Client struct {
+	URL       string
+	Token     string
+	Workspace string       // if empty, the token's own
+	HTTP      *http.Client // if nil, http.DefaultClient
+}
+
+// Call calls a route and decodes its reply. A refusal is an *api.Error.
+func Call[In, Out any](ctx context.Context, c *Client, route api.Route[In, Out], in In) (out Out, err error) {
+	body, err := Open(ctx, c, route, in)
+	if err != nil {
+		return out, err
+	}
+	defer body.Close()
+	if err := json.NewDecoder(body).Decode(&out); err != nil {
+		return out, fmt.Errorf("read the reply of %s: %w", c.URL, err)
+	}
+	_, _ = io.Copy(io.Discard, body) // lets the connection be used again
+	return out, nil
+}
+
+// List reads every page of a list.
+func List[In, Item any, Paged interface {
+	*In
+	SetCursor(string)
+}](ctx context.Context, c *Client, route api.Route[In, api.Page[Item]], in In) ([]Item, error) {
+	items := []Item{}
+	for {
+		page, err := Call(ctx, c, route, in)
+		items = append(items, page.Items...)
+		if err != nil || page.NextCursor == nil {
+			return items, err
+		}
+		Paged(&in).SetCursor(*page.NextCursor)
+	}
+}
+
+// Open calls a route and returns the body of its reply, which the caller closes.
+func Open[In, Out any](ctx context.Context, c *Client, route api.Route[In, Out], in In) (io.ReadCloser, error) {
+	target, body, mediaType, err := route.Encode(in)
+	if err != nil {
+		return nil, err
+	}
+	request, err := http.NewRequestWithContext(ctx, route.Method, strings.TrimRight(c.URL, "/")+target, body)
+	if err != nil {
+		return nil, err
+	}
+	if c.Token != "" {
+		request.Header.Set("Authorization", "Bearer "+c.Token)
+	}
+	for name, value := range map[string]string{api.TenantHeader: c.Workspace, "Content-Type": mediaType} {
+		if value != "" {
+			request.Header.Set(name, value)
+		}
+	}
+	response, err := cmp.Or(c.HTTP, http.DefaultClient).Do(request)
+	if err != nil {
+		return nil, fmt.Errorf("reach the API: %w", err)
+	}
+	if response.StatusCode != http.StatusOK {
+		defer response.Body.Close()
+		return nil, c.refusal(response)
+	}
+	return response.Body, nil
+}
+
+func (c *Client) refusal(response *http.Response) error {
+	var details json.RawMessage
+	reply := &api.Error{Status: response.StatusCode, Details: &details}
+	if json.NewDecoder(response.Body).Decode(reply) != nil || reply.Code == "" {
+		return fmt.Errorf("%s answered %s, and not as taplake does: check the URL", c.URL, response.Status)
+	}
+	reply.Details = details
+	return reply
+}

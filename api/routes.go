@@ -1,0 +1,8 @@
+package api
+
+// routes lists every route of the API.
+var routes = []interface{ endpoint() Endpoint }{
+	Health, Ready,
+	ListWorkspaces, CreateWorkspace, SetWorkspace,
+	ListTokens, CreateToken, RevokeToken,
+}

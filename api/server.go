@@ -1,0 +1,123 @@
+package api
+
+import (
+	"net/http"
+	"strings"
+
+	"go.uber.org/zap"
+
+	"github.com/taplake/taplake/pipeline/control"
+)
+
+// Server holds what the handlers work with.
+type Server struct {
+	DB  *control.DB
+	Log *zap.Logger
+	// AdminToken, if not empty, opens everything in every workspace. It is not stored.
+	AdminToken string
+	Version    string
+
+	endpoints []Endpoint
+}
+
+// Endpoints lists the routes of the API.
+func Endpoints() []Endpoint {
+	endpoints := make([]Endpoint, len(routes))
+	for i, route := range routes {
+		endpoints[i] = route.endpoint()
+	}
+	return endpoints
+}
+
+// Handler serves every route.
+func (s *Server) Handler() http.Handler {
+	s.endpoints = Endpoints()
+	mux := http.NewServeMux()
+	for _, e := range s.endpoints {
+		mux.Handle(e.Method+" "+e.Path, s.handle(e))
+	}
+	unknown := s.handle(Endpoint{Needs: Public, serve: func(c *Call) error { return noRoute(mux, c) }})
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if _, pattern := mux.Handler(r); pattern == "" {
+			unknown.ServeHTTP(w, r)
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	})
+}
+
+// noRoute is the mux's own 404 or 405, in the API's error shape.
+func noRoute(mux *http.ServeMux, c *Call) error {
+	var allowed []string
+	for _, method := range []string{http.MethodGet, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete} {
+		if _, pattern := mux.Handler(&http.Request{Method: method, URL: c.Request.URL}); pattern != "" {
+			allowed = append(allowed, method)
+		}
+	}
+	if allowed == nil {
+		return NotFound("there is no such route; /openapi.json lists them")
+	}
+	c.Response.Header().Set("Allow", strings.Join(allowed, ", "))
+	return &Error{Status: http.StatusMethodNotAllowed, Code: CodeMethod, Message: "this path takes " + strings.Join(allowed, " or ")}
+}
+
+func (s *Server) handle(e Endpoint) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("X-Content-Type-Options", "nosniff")
+		w.Header().Set("Cache-Control", "no-store")
+		response := &watchedResponse{ResponseWriter: w}
+		c := &Call{Context: r.Context(), Server: s, Request: r, Response: response}
+		err := c.authorize(e)
+		if err == nil {
+			err = e.serve(c)
+		}
+		if err != nil {
+			c.fail(e, err, response.begun)
+		}
+	})
+}
+
+// fail answers with an error. The log has the route's name and never its path, which may hold a token.
+func (c *Call) fail(e Endpoint, err error, begun bool) {
+	reply := expected(err)
+	if reply == nil {
+		id := control.NewID()
+		if c.Err() == nil {
+			c.Log.Error("request failed", zap.String("route", e.Name), zap.String("errorId", id), zap.Error(err))
+		}
+		reply = &Error{Status: http.StatusInternalServerError, Code: CodeInternal, Message: "the server failed; its log has the cause under " + id}
+		if c.Token.spansAll() && c.Token.Has(Admin) {
+			reply.Message = "the server failed: " + err.Error()
+		}
+	}
+	if begun {
+		panic(http.ErrAbortHandler)
+	}
+	body := *reply
+	if body.Details == nil {
+		body.Details = struct{}{}
+	}
+	if body.Status == http.StatusUnauthorized {
+		c.Response.Header().Set("WWW-Authenticate", "Bearer")
+	}
+	_ = writeJSON(c.Response, body.Status, body) // fails only if the caller has gone
+}
+
+// watchedResponse remembers whether a reply has begun.
+type watchedResponse struct {
+	http.ResponseWriter
+	begun bool
+}
+
+func (w *watchedResponse) WriteHeader(status int) {
+	w.begun = true
+	w.ResponseWriter.WriteHeader(status)
+}
+
+func (w *watchedResponse) Write(p []byte) (int, error) {
+	w.begun = true
+	return w.ResponseWriter.Write(p)
+}
+
+// Unwrap lets http.ResponseController flush.
+func (w *watchedResponse) Unwrap() http.ResponseWriter { return w.ResponseWriter }

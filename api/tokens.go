@@ -1,0 +1,119 @@
+package api
+
+import (
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/taplake/taplake/pipeline/control"
+)
+
+// TokenRequest says what a new token allows.
+type TokenRequest struct {
+	Name          string       `json:"name,omitempty" doc:"A note on what it is for"`
+	Permissions   []Permission `json:"permissions"`
+	Reader        string       `json:"reader,omitempty" doc:"Binds the token to this reader's email"`
+	AllWorkspaces bool         `json:"allWorkspaces,omitempty" doc:"Only a token that spans all workspaces can ask for this"`
+}
+
+// CreatedToken is a new token, with the only copy of its text.
+type CreatedToken struct {
+	Token
+	Secret string `json:"token"`
+}
+
+// ByID names one object.
+type ByID struct {
+	ID string `path:"id" json:"-"`
+}
+
+// CreateToken creates a token.
+var CreateToken = Route[TokenRequest, CreatedToken]{
+	Name: "createToken", Method: http.MethodPost, Path: "/api/tokens", Needs: Admin,
+	Summary: "Create a token for the workspace",
+	Handle:  createToken,
+}
+
+// ListTokens lists tokens, without their text.
+var ListTokens = Route[Paging, Page[Token]]{
+	Name: "listTokens", Method: http.MethodGet, Path: "/api/tokens", Needs: Admin,
+	Summary: "List the workspace's tokens, oldest first",
+	Handle: func(c *Call, in Paging) (Page[Token], error) {
+		stored, err := c.DB.Tokens(c, c.Workspace, c.Token.spansAll())
+		if err != nil {
+			return Page[Token]{}, err
+		}
+		tokens := make([]Token, len(stored))
+		for i, t := range stored {
+			tokens[i] = tokenOf(t)
+		}
+		return pageOf(in, tokens, func(t Token) string { return fmt.Sprintf("%016d%s", t.CreatedAt.UnixMilli(), t.ID) })
+	},
+}
+
+// RevokeToken ends a token at once.
+var RevokeToken = Route[ByID, Token]{
+	Name: "revokeToken", Method: http.MethodDelete, Path: "/api/tokens/{id}", Needs: Admin,
+	Summary: "Revoke a token",
+	Handle: func(c *Call, in ByID) (Token, error) {
+		stored, err := c.DB.RevokeToken(c, c.Workspace, c.Token.spansAll(), in.ID)
+		return tokenOf(stored), err
+	},
+}
+
+func createToken(c *Call, in TokenRequest) (CreatedToken, error) {
+	in.Reader = strings.ToLower(strings.TrimSpace(in.Reader))
+	if err := in.check(); err != nil {
+		return CreatedToken{}, err
+	}
+	secret := NewSecret()
+	stored := control.Token{ID: control.NewID(), Hash: hashSecret(secret), Workspace: c.Workspace, Name: in.Name,
+		Permissions: joinPermissions(in.Permissions), Reader: in.Reader, CreatedAt: time.Now().UnixMilli()}
+	if in.AllWorkspaces {
+		if !c.Token.spansAll() {
+			return CreatedToken{}, Forbidden("only a token that spans all workspaces can create another such")
+		}
+		stored.Workspace = ""
+	}
+	return CreatedToken{tokenOf(stored), secret}, c.DB.CreateToken(c, stored)
+}
+
+func (r TokenRequest) check() error {
+	for _, p := range r.Permissions {
+		if !slices.Contains(Permissions, p) {
+			return Invalid("%q is not a permission; these are: %s", p, joinPermissions(Permissions))
+		}
+	}
+	switch {
+	case len(r.Permissions) == 0:
+		return Invalid("a token needs at least one of these permissions: %s", joinPermissions(Permissions))
+	case !storable(r.Name + r.Reader):
+		return Invalid("a token's name and reader cannot hold a NUL character")
+	case r.Reader == "":
+		return nil
+	case !strings.Contains(r.Reader, "@"):
+		return Invalid("the reader %q is not an email", r.Reader)
+	case slices.Contains(r.Permissions, Admin):
+		return Invalid("an admin can create any token, so admin cannot be bound to a reader")
+	}
+	return nil
+}
+
+func joinPermissions(permissions []Permission) string {
+	names := make([]string, len(permissions))
+	for i, p := range permissions {
+		names[i] = string(p)
+	}
+	slices.Sort(names)
+	return strings.Join(slices.Compact(names), " ")
+}
+
+func tokenOf(stored control.Token) Token {
+	t := Token{ID: stored.ID, Name: stored.Name, Workspace: stored.Workspace, Reader: stored.Reader, CreatedAt: time.UnixMilli(stored.CreatedAt).UTC()}
+	for name := range strings.FieldsSeq(stored.Permissions) {
+		t.Permissions = append(t.Permissions, Permission(name))
+	}
+	return t
+}

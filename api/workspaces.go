@@ -1,0 +1,75 @@
+package api
+
+import (
+	"cmp"
+	"net/http"
+	"regexp"
+	"slices"
+
+	"github.com/taplake/taplake/pipeline/control"
+)
+
+// workspaceName keeps a name safe in topics, paths, headers and catalog names.
+var workspaceName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
+
+// WorkspaceChange is a workspace's new settings.
+type WorkspaceChange struct {
+	Name            string `path:"name" json:"-"`
+	RebuildApproval string `json:"rebuildApproval" doc:"manual or auto"`
+}
+
+// ListWorkspaces lists the workspaces that the token opens.
+var ListWorkspaces = Route[Paging, Page[control.Workspace]]{
+	Name: "listWorkspaces", Method: http.MethodGet, Path: "/api/workspaces", Needs: Read,
+	Summary: "List the workspaces that the token opens",
+	Handle: func(c *Call, in Paging) (Page[control.Workspace], error) {
+		all, err := c.DB.Workspaces(c)
+		if err != nil {
+			return Page[control.Workspace]{}, err
+		}
+		all = slices.DeleteFunc(all, func(w control.Workspace) bool { return !c.Token.Opens(w.Name) })
+		return pageOf(in, all, func(w control.Workspace) string { return w.Name })
+	},
+}
+
+// CreateWorkspace creates a workspace.
+var CreateWorkspace = Route[control.Workspace, control.Workspace]{
+	Name: "createWorkspace", Method: http.MethodPost, Path: "/api/workspaces", Needs: Admin,
+	Summary: "Create a workspace, with a token that spans all",
+	Handle: func(c *Call, w control.Workspace) (control.Workspace, error) {
+		if !c.Token.spansAll() {
+			return w, Forbidden("only a token that spans all workspaces can create one")
+		}
+		if !workspaceName.MatchString(w.Name) {
+			return w, Invalid("%q cannot name a workspace: use up to 63 of a-z, 0-9, _ and -, and start with a letter or digit", w.Name)
+		}
+		w.RebuildApproval = cmp.Or(w.RebuildApproval, control.ApproveManually)
+		if err := checkApproval(w.RebuildApproval); err != nil {
+			return w, err
+		}
+		return w, c.DB.CreateWorkspace(c, w)
+	},
+}
+
+// SetWorkspace changes a workspace's settings.
+var SetWorkspace = Route[WorkspaceChange, control.Workspace]{
+	Name: "setWorkspace", Method: http.MethodPatch, Path: "/api/workspaces/{name}", Needs: Admin,
+	Summary: "Change a workspace's settings",
+	Handle: func(c *Call, in WorkspaceChange) (control.Workspace, error) {
+		w := control.Workspace(in)
+		if !c.Token.Opens(w.Name) {
+			return w, NotFound("workspace %s: not found", w.Name)
+		}
+		if err := checkApproval(w.RebuildApproval); err != nil {
+			return w, err
+		}
+		return w, c.DB.SetWorkspace(c, w)
+	},
+}
+
+func checkApproval(approval string) error {
+	if approval != control.ApproveManually && approval != control.ApproveAutomatically {
+		return Invalid("rebuildApproval is manual or auto, not %q", approval)
+	}
+	return nil
+}

@@ -1,0 +1,8 @@
+package main
+
+import "github.com/spf13/cobra"
+
+// verbs lists the commands, each from a file of its own.
+var verbs = []func(*app) *cobra.Command{
+	(*app).versionCommand,
+}

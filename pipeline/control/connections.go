@@ -1,0 +1,124 @@
+package control
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+)
+
+// ErrRevised says that a connection changed since it was read.
+var ErrRevised = errors.New("the connection was changed by another request")
+
+const specFormat = 1
+
+// Spec is all that users have said about a connection.
+type Spec struct {
+	Format int             `json:"format"`
+	Plugin json.RawMessage `json:"plugin,omitempty"` // as plugin.Parse takes it
+	Config json.RawMessage `json:"config,omitempty"` // the ingestionConfig, whose secrets are references
+	// Taps has an entry, by name, for each tap that the plugin has or has had.
+	Taps map[string]TapSpec `json:"taps,omitempty"`
+}
+
+// TapSpec is what a workspace has said about one tap of a connection.
+type TapSpec struct {
+	ID           string          `json:"id"`
+	Name         string          `json:"name,omitempty"` // for display only
+	Description  string          `json:"description,omitempty"`
+	Enabled      bool            `json:"enabled"`
+	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
+	Config       json.RawMessage `json:"config,omitempty"`
+	// Overlay is what OutputSchema changes, in the planner's form, which outlives a plugin update.
+	Overlay json.RawMessage `json:"overlay,omitempty"`
+}
+
+// Connection is a plugin put to use in a workspace. The API raises Revision with each Spec that it
+// wants, and the plan stage raises Planned to it once it has served or refused that Spec.
+type Connection struct {
+	ID, Workspace, Name string
+	Revision, Planned   int64
+	Refusal             string // what the plan stage last refused, in its own form
+}
+
+const connectionColumns = `id, workspace, name, revision, planned, refusal`
+
+func (c *Connection) targets() []any {
+	return []any{&c.ID, &c.Workspace, &c.Name, &c.Revision, &c.Planned, &c.Refusal}
+}
+
+// Connection finds a connection by its ID.
+func (s Store) Connection(ctx context.Context, id string) (Connection, error) {
+	return one(ctx, s, "connection "+id, (*Connection).targets, `SELECT `+connectionColumns+` FROM connections WHERE id = $1`, id)
+}
+
+// NamedConnection finds a connection of a workspace.
+func (s Store) NamedConnection(ctx context.Context, workspace, name string) (Connection, error) {
+	return one(ctx, s, "connection "+name, (*Connection).targets,
+		`SELECT `+connectionColumns+` FROM connections WHERE workspace = $1 AND name = $2`, workspace, name)
+}
+
+// Connections lists the connections of a workspace that serve a Spec.
+func (s Store) Connections(ctx context.Context, workspace string) ([]Connection, error) {
+	return list(ctx, s, (*Connection).targets,
+		`SELECT `+connectionColumns+` FROM connections WHERE workspace = $1 AND serving <> '' ORDER BY name`, workspace)
+}
+
+// UnplannedConnections lists the connections that wait for the plan stage.
+func (s Store) UnplannedConnections(ctx context.Context) ([]Connection, error) {
+	return list(ctx, s, (*Connection).targets, `SELECT `+connectionColumns+` FROM connections WHERE planned < revision ORDER BY id`)
+}
+
+// ServingSpec reads the Spec that the plan stage last accepted. It is zero before the first.
+func (s Store) ServingSpec(ctx context.Context, connectionID string) (Spec, error) {
+	return s.spec(ctx, connectionID, `SELECT serving FROM connections WHERE id = $1`)
+}
+
+// WantedSpec reads the latest Spec that was not refused.
+func (s Store) WantedSpec(ctx context.Context, connectionID string) (Spec, error) {
+	return s.spec(ctx, connectionID, `SELECT CASE WHEN planned < revision THEN wanted ELSE serving END FROM connections WHERE id = $1`)
+}
+
+func (s Store) spec(ctx context.Context, id, query string) (spec Spec, err error) {
+	body, err := one(ctx, s, "connection "+id, itself[[]byte], query, id)
+	if err != nil || len(body) == 0 {
+		return spec, err
+	}
+	if err := json.Unmarshal(body, &spec); err != nil {
+		return spec, fmt.Errorf("connection %s: %w", id, err)
+	}
+	if spec.Format > specFormat {
+		return spec, fmt.Errorf("connection %s has format %d, which is newer than this taplake: upgrade it", id, spec.Format)
+	}
+	return spec, nil
+}
+
+// WantSpec stores the revision after c's, and creates the connection if c.Revision is 0. It returns
+// ErrRevised if c is out of date.
+func (s Store) WantSpec(ctx context.Context, c Connection, spec Spec) error {
+	spec.Format = specFormat
+	body, err := json.Marshal(spec)
+	if err != nil {
+		return err
+	}
+	if c.Revision == 0 {
+		return s.execOr(ctx, ErrRevised, `INSERT INTO connections VALUES ($1, $2, $3, 1, 0, $4, '', '')
+			ON CONFLICT DO NOTHING`, c.ID, c.Workspace, c.Name, string(body))
+	}
+	return s.execOr(ctx, ErrRevised, `UPDATE connections SET revision = revision + 1, wanted = $4`+unrevised,
+		c.ID, c.Revision, c.Planned, string(body))
+}
+
+const unrevised = ` WHERE id = $1 AND revision = $2 AND planned = $3`
+
+// ServeSpec makes the wanted Spec the serving one. It returns ErrRevised if c is out of date.
+func (s Store) ServeSpec(ctx context.Context, c Connection) error {
+	return s.execOr(ctx, ErrRevised, `UPDATE connections SET planned = revision, serving = wanted, wanted = ''`+unrevised,
+		c.ID, c.Revision, c.Planned)
+}
+
+// RefuseSpec drops the wanted Spec, and keeps why. It returns ErrRevised if c is out of date.
+func (s Store) RefuseSpec(ctx context.Context, c Connection, refusal string) error {
+	return s.execOr(ctx, ErrRevised, `UPDATE connections SET planned = revision, wanted = '', refusal = $4`+unrevised,
+		c.ID, c.Revision, c.Planned, refusal)
+}

@@ -1,0 +1,45 @@
+package control
+
+import (
+	"context"
+	"fmt"
+)
+
+// Token is what a bearer token allows. The token itself is never stored.
+type Token struct {
+	ID          string
+	Hash        string // SHA-256 of the token, in hexadecimal
+	Workspace   string // empty for a token that spans all
+	Name        string
+	Permissions string // separated by spaces
+	Reader      string // the email that it is bound to, if any
+	CreatedAt   int64  // Unix milliseconds
+}
+
+const tokenColumns = `id, hash, workspace, name, permissions, reader, created_at`
+
+func (t *Token) targets() []any {
+	return []any{&t.ID, &t.Hash, &t.Workspace, &t.Name, &t.Permissions, &t.Reader, &t.CreatedAt}
+}
+
+// CreateToken stores a new token.
+func (s Store) CreateToken(ctx context.Context, t Token) error {
+	return s.exec(ctx, `INSERT INTO tokens (`+tokenColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7)`, t.targets()...)
+}
+
+// TokenByHash finds the token that a caller showed.
+func (s Store) TokenByHash(ctx context.Context, hash string) (Token, error) {
+	return one(ctx, s, "token", (*Token).targets, `SELECT `+tokenColumns+` FROM tokens WHERE hash = $1`, hash)
+}
+
+// Tokens lists a workspace's tokens and, with spanning, those that span all workspaces.
+func (s Store) Tokens(ctx context.Context, workspace string, spanning bool) ([]Token, error) {
+	return list(ctx, s, (*Token).targets, `SELECT `+tokenColumns+` FROM tokens
+		WHERE workspace = $1 OR (workspace = '' AND $2) ORDER BY created_at, id`, workspace, spanning)
+}
+
+// RevokeToken deletes one of the tokens that Tokens lists.
+func (s Store) RevokeToken(ctx context.Context, workspace string, spanning bool, id string) (Token, error) {
+	return one(ctx, s, fmt.Sprint("token ", id), (*Token).targets, `DELETE FROM tokens
+		WHERE id = $3 AND (workspace = $1 OR (workspace = '' AND $2)) RETURNING `+tokenColumns, workspace, spanning, id)
+}
