@@ -1,0 +1,159 @@
+//go:build integration || chaos || bench || browser
+
+package harness
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+)
+
+const startLimit = 2 * time.Minute
+
+var build = sync.OnceValues(func() (string, error) {
+	if given := os.Getenv("TAPLAKE"); given != "" {
+		return filepath.Abs(given)
+	}
+	binary := filepath.Join(Root(), "bin", "taplake")
+	_, err := Output(exec.Command("go", "build", "-C", Root(), "-o", binary, "./cmd/taplake"))
+	return binary, err
+})
+
+// Binary is the file that TAPLAKE names, or else bin/taplake, brought up to date once.
+func Binary(t testing.TB) string {
+	t.Helper()
+	return Must(build()).Get(t)
+}
+
+// Start runs a serving command of taplake on the cluster, and does not wait for it to be ready.
+// Processes of the same name share their local state and their log.
+func (c *Cluster) Start(name string, args ...string) *Process {
+	c.t.Helper()
+	address, data := FreeAddress(c.t), filepath.Join(c.Dir, name)
+	p := c.Launch(name, map[string]string{
+		"TAPLAKE_KAFKA": c.Kafka(), "TAPLAKE_DATABASE": c.Database, "TAPLAKE_WAREHOUSE": c.Warehouse,
+		"TAPLAKE_TOPIC_PREFIX": c.Name, "TAPLAKE_DATA": data, "TAPLAKE_LISTEN": address, "TAPLAKE_ADMIN_TOKEN": c.Token,
+	}, Binary(c.t), args...)
+	p.Data, p.URL = data, "http://"+address
+	return p
+}
+
+// StartAPI runs `taplake api` and points commands at it.
+func (c *Cluster) StartAPI(flags ...string) *Process {
+	c.t.Helper()
+	p := c.Start("api", append([]string{"api"}, flags...)...).Ready()
+	c.URL = p.URL
+	return p
+}
+
+// StartWorker runs `taplake worker` with the stages and flags in args.
+func (c *Cluster) StartWorker(name string, args ...string) *Process {
+	c.t.Helper()
+	return c.Start(name, append([]string{"worker"}, args...)...).Ready()
+}
+
+// Up runs every stage and the API in one process, and points commands at it.
+func (c *Cluster) Up(flags ...string) *Process {
+	c.t.Helper()
+	p := c.Start("up", append([]string{"up"}, flags...)...).Ready()
+	p.Await(startLimit, func() error {
+		var server struct{ API, Token string }
+		text, err := os.ReadFile(filepath.Join(p.Data, "server.json"))
+		if err == nil {
+			err = json.Unmarshal(text, &server)
+		}
+		if err == nil && server.API != p.URL {
+			return fmt.Errorf("server.json names %s, not %s", server.API, p.URL)
+		}
+		c.URL, c.Token = server.API, server.Token
+		return err
+	})
+	return p
+}
+
+// Ready waits until the process answers /readyz.
+func (p *Process) Ready() *Process {
+	p.t.Helper()
+	p.Await(startLimit, func() error {
+		_, err := Get(p.URL+"/readyz", "")
+		return err
+	})
+	return p
+}
+
+// Try runs a command against the cluster's API. It returns standard output, and an error with standard error.
+func (c *Cluster) Try(ctx context.Context, args ...string) (string, error) {
+	cmd := exec.CommandContext(ctx, Binary(c.t), args...)
+	cmd.Dir, cmd.Env = c.Dir, c.Environ(map[string]string{"TAPLAKE_URL": c.URL, "TAPLAKE_TOKEN": c.Token})
+	return Output(cmd)
+}
+
+// Run is Try for a command that must succeed within three minutes.
+func (c *Cluster) Run(args ...string) string {
+	c.t.Helper()
+	ctx, cancel := context.WithTimeout(c.t.Context(), 3*time.Minute)
+	defer cancel()
+	return Must(c.Try(ctx, args...)).Get(c.t)
+}
+
+// Apply applies a plugin, given as JSON or YAML text.
+func (c *Cluster) Apply(plugin string, flags ...string) {
+	c.t.Helper()
+	c.Run(append([]string{"apply", c.File("plugin.yaml", plugin)}, flags...)...)
+}
+
+// Wait returns once every stage is done with what Kafka holds.
+func (c *Cluster) Wait() {
+	c.t.Helper()
+	c.Run("status", "--wait")
+}
+
+// Query runs `taplake query` and returns a JSON object for each row.
+func (c *Cluster) Query(sql string, flags ...string) []string {
+	c.t.Helper()
+	return Lines(c.Run(append([]string{"query", sql, "--format", "json"}, flags...)...))
+}
+
+// Lines splits text into its lines that are not empty.
+func Lines(text string) []string {
+	return strings.FieldsFunc(text, func(r rune) bool { return r == '\n' })
+}
+
+// Get fetches a URL, with a bearer token unless that is empty. Any status but 200 is an error.
+func Get(url, token string) (string, error) {
+	request, err := http.NewRequest(http.MethodGet, url, nil)
+	if err != nil {
+		return "", err
+	}
+	if token != "" {
+		request.Header.Set("Authorization", "Bearer "+token)
+	}
+	reply, err := (&http.Client{Timeout: 30 * time.Second}).Do(request)
+	if err != nil {
+		return "", err
+	}
+	defer reply.Body.Close()
+	body, err := io.ReadAll(reply.Body)
+	if err == nil && reply.StatusCode != http.StatusOK {
+		err = fmt.Errorf("GET %s: %s: %s", url, reply.Status, body)
+	}
+	return string(body), err
+}
+
+// FreeAddress is a loopback address that nothing listens on.
+func FreeAddress(t testing.TB) string {
+	t.Helper()
+	listener := Must(net.Listen("tcp", "127.0.0.1:0")).Get(t)
+	defer listener.Close()
+	return listener.Addr().String()
+}
