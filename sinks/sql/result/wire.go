@@ -1,0 +1,118 @@
+package result
+
+import (
+	"bufio"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+
+	"github.com/go-faster/jx"
+)
+
+// Sender is the Writer that streams an answer as one JSON document:
+//
+//	{"columns": ["id", "n"], "rows": [["a", 1], ["b", null]]}
+//
+// An answer that fails halfway is left unclosed, so no reader takes it for whole.
+type Sender struct {
+	out   *bufio.Writer
+	text  jx.Encoder
+	began bool
+}
+
+// NewSender makes a Sender, which writes nothing before Begin.
+func NewSender(w io.Writer) *Sender { return &Sender{out: bufio.NewWriter(w)} }
+
+// Began reports whether part of an answer may have been written.
+func (s *Sender) Began() bool { return s.began }
+
+// Begin opens the document.
+func (s *Sender) Begin(columns []string) error {
+	s.began = true
+	s.text.ObjStart()
+	s.text.FieldStart("columns")
+	s.text.ArrStart()
+	for _, name := range columns {
+		s.text.Str(name)
+	}
+	s.text.ArrEnd()
+	s.text.FieldStart("rows")
+	s.text.ArrStart()
+	return s.drain()
+}
+
+// Row writes a row.
+func (s *Sender) Row(values []json.RawMessage) error {
+	s.text.ArrStart()
+	for _, value := range values {
+		s.text.Raw(value)
+	}
+	s.text.ArrEnd()
+	return s.drain()
+}
+
+// End closes the document.
+func (s *Sender) End() error {
+	s.text.ArrEnd()
+	s.text.ObjEnd()
+	return errors.Join(s.drain(), s.out.Flush())
+}
+
+// drain passes on the encoder's bytes, and keeps its place in the document.
+func (s *Sender) drain() error {
+	_, err := s.out.Write(s.text.Bytes())
+	s.text.SetBytes(s.text.Bytes()[:0])
+	return err
+}
+
+// Receive reads what a Sender wrote, and hands it to out row by row.
+func Receive(r io.Reader, out Writer) error {
+	in := json.NewDecoder(r)
+	var columns []string
+	if err := errors.Join(expect(in, json.Delim('{'), "columns"), decode(in, &columns)); err != nil {
+		return err
+	}
+	if err := expect(in, "rows", json.Delim('[')); err != nil {
+		return err
+	}
+	if err := out.Begin(columns); err != nil {
+		return err
+	}
+	for in.More() {
+		var values []json.RawMessage
+		if err := decode(in, &values); err != nil {
+			return err
+		}
+		if len(values) != len(columns) {
+			return fmt.Errorf("the answer has a row of %d values for %d columns", len(values), len(columns))
+		}
+		if err := out.Row(values); err != nil {
+			return err
+		}
+	}
+	if err := expect(in, json.Delim(']'), json.Delim('}')); err != nil {
+		return err
+	}
+	return out.End()
+}
+
+func decode(in *json.Decoder, target any) error {
+	if err := in.Decode(target); err != nil {
+		return fmt.Errorf("the answer broke off: %w", err)
+	}
+	return nil
+}
+
+func expect(in *json.Decoder, tokens ...json.Token) error {
+	for _, want := range tokens {
+		got, err := in.Token()
+		if err != nil {
+			return fmt.Errorf("the answer broke off: %w", err)
+		}
+		if got != want {
+			return fmt.Errorf("the answer has %v where %v belongs", got, want)
+		}
+	}
+	return nil
+}
