@@ -45,6 +45,12 @@ type Table struct {
 	EventTime string `json:"eventTime,omitempty"`
 	// LastID is the greatest field ID that the table has ever used.
 	LastID int `json:"lastId"`
+	// ElementKey names the column that a child table's elements mark as their own key.
+	ElementKey string `json:"elementKey,omitempty"`
+	// ForeignKeys has the references that the catalog publishes.
+	ForeignKeys []ForeignKey `json:"foreignKeys,omitempty"`
+	// Docs is the reader text of the tap or, for a child table, of its array.
+	Docs Docs `json:"docs,omitzero"`
 }
 
 // Column is a column, a field of a struct or the element of a list.
@@ -55,7 +61,8 @@ type Column struct {
 	Kind   row.Kind `json:"type"`
 	Origin Origin   `json:"origin,omitempty"`
 	// Path is the JSON field names that lead to the value from the row's object or, for a field of a
-	// struct, from that struct. It is empty for a list's element.
+	// struct, from that struct. It is empty for a list's element. A key, ordering value, partition
+	// date or event time inside a struct has a column of its own too, so two may lead to one value.
 	Path []string `json:"path,omitempty"`
 	// TemporalFormat is the x-temporal-format of a timestamp.
 	TemporalFormat string   `json:"temporalFormat,omitempty"`
@@ -63,6 +70,25 @@ type Column struct {
 	Description    string   `json:"description,omitempty"`
 	Fields         []Column `json:"fields,omitempty"`
 	Elem           *Column  `json:"element,omitempty"`
+
+	Purpose string       `json:"purpose,omitempty"`
+	Icon    string       `json:"icon,omitempty"`
+	Role    SemanticRole `json:"semanticRole,omitempty"`
+	Lineage Lineage      `json:"lineage,omitempty"`
+	// Reference is the row that the value points to, whether or not the catalog publishes it.
+	Reference *Reference `json:"reference,omitempty"`
+	// Domain sums up the scalar name, format and enum of the field, to tell when they change.
+	Domain string `json:"domain,omitempty"`
+}
+
+// Column finds a top-level column by its name, or returns nil.
+func (t *Table) Column(name string) *Column {
+	for i := range t.Columns {
+		if t.Columns[i].Name == name {
+			return &t.Columns[i]
+		}
+	}
+	return nil
 }
 
 // Fields is the table's columns as rows and files know them.

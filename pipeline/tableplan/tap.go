@@ -45,6 +45,13 @@ type Tap struct {
 	Excluded []string `json:"excluded,omitempty"`
 	// Tables has the main table first, then the child tables.
 	Tables []Table `json:"tables"`
+	// Provider is the slug of the tap's plugin.
+	Provider string `json:"provider,omitempty"`
+	// Identity is set on an identity directory, and on no other tap.
+	Identity *Identity `json:"identity,omitempty"`
+	Access   Access    `json:"access,omitzero"`
+	// Embeds lists the text that row search indexes.
+	Embeds []Embed `json:"embeds,omitempty"`
 }
 
 // TombstoneRule marks records that stand for a deletion.

@@ -1,0 +1,105 @@
+package plugin
+
+import "encoding/json"
+
+// TransportOption is one way to call the source.
+type TransportOption struct {
+	// Priority orders the options: 1 is tried first.
+	Priority int `json:"priority,omitempty" min:"1"`
+	// APIType says which of the configs applies.
+	APIType string `json:"apiType" required:"true" enum:"rest,graphql,database,file,custom"`
+	// REST is the request of a rest option.
+	REST *RESTConfig `json:"restConfig,omitempty"`
+	// GraphQL is the request of a graphql option.
+	GraphQL *GraphQLConfig `json:"graphqlConfig,omitempty"`
+	// Database is what a database option reads.
+	Database *DatabaseConfig `json:"databaseConfig,omitempty"`
+	// File is what a file option reads.
+	File *FileConfig `json:"fileConfig,omitempty"`
+	// Custom is the Singer tap that a custom option runs.
+	Custom *CustomConfig `json:"customConfig,omitempty"`
+	// Pagination is how to get from one page to the next. The default is none.
+	Pagination Pagination `json:"pagination,omitzero"`
+}
+
+// RESTConfig is an HTTP request. Its text may hold placeholders such as {{config.baseUrl}}.
+type RESTConfig struct {
+	// BaseURL is the scheme, the host and any path that all requests share.
+	BaseURL string `json:"baseUrl,omitempty"`
+	// Path follows the base URL.
+	Path string `json:"path,omitempty"`
+	// Method is the HTTP method. The default is GET.
+	Method string `json:"method,omitempty" enum:"GET,POST,PUT,PATCH"`
+	// Query has the query parameters.
+	Query map[string]string `json:"query,omitempty"`
+	// Headers has the request headers.
+	Headers map[string]string `json:"headers,omitempty"`
+	// Body is sent as JSON.
+	Body json.RawMessage `json:"body,omitempty"`
+}
+
+// GraphQLConfig is a GraphQL request.
+type GraphQLConfig struct {
+	// URL is the endpoint.
+	URL string `json:"url" required:"true"`
+	// Query is the GraphQL document.
+	Query string `json:"query" required:"true"`
+	// Variables are the values of the query's variables.
+	Variables json.RawMessage `json:"variables,omitempty"`
+	// Headers has the request headers.
+	Headers map[string]string `json:"headers,omitempty"`
+}
+
+// DatabaseConfig is a table or a query of a SQL database.
+type DatabaseConfig struct {
+	// Driver is the kind of database.
+	Driver string `json:"driver" required:"true" enum:"postgres,postgresql,mysql,sqlite"`
+	// DSN is the connection string, as a placeholder for a secret of the config.
+	DSN string `json:"dsn" required:"true"`
+	// Table is the table to read.
+	Table string `json:"table,omitempty"`
+	// Query is a SELECT to read in place of a table.
+	Query string `json:"query,omitempty"`
+}
+
+// FileConfig is a set of files.
+type FileConfig struct {
+	// Glob matches the files, on disk or under s3://.
+	Glob string `json:"glob" required:"true"`
+}
+
+// CustomConfig is a Singer tap.
+type CustomConfig struct {
+	// Command is the program and its arguments. The operator must have allowed the program.
+	Command []string `json:"command" required:"true"`
+	// Config is given to the program as its config file.
+	Config json.RawMessage `json:"config,omitempty"`
+	// Stream is the stream to take. The default is the tap's name.
+	Stream string `json:"stream,omitempty"`
+}
+
+// Pagination is how to get from one page to the next.
+type Pagination struct {
+	// Type is the style of paging.
+	Type string `json:"type" required:"true" enum:"cursor,link_header,offset,page_number,session_page,none"`
+	// CursorPath is where the next page's token is in a response.
+	CursorPath string `json:"cursorPath,omitempty"`
+	// CursorParam is the parameter or variable that takes the token.
+	CursorParam string `json:"cursorParam,omitempty"`
+	// HasNextPath is where a response says whether there is another page.
+	HasNextPath string `json:"hasNextPath,omitempty"`
+	// OffsetParam takes the number of records to skip.
+	OffsetParam string `json:"offsetParam,omitempty"`
+	// LimitParam takes the page size.
+	LimitParam string `json:"limitParam,omitempty"`
+	// PageSize is how many records to ask for.
+	PageSize int `json:"pageSize,omitempty" min:"1"`
+	// PageParam takes the page's number.
+	PageParam string `json:"pageParam,omitempty"`
+	// StartPage is the number of the first page.
+	StartPage *int `json:"startPage,omitempty" min:"0"`
+	// SessionPath is where the session's ID is in the first response.
+	SessionPath string `json:"sessionPath,omitempty"`
+	// SessionParam takes the session's ID.
+	SessionParam string `json:"sessionParam,omitempty"`
+}
