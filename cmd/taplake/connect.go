@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/spf13/cobra"
+
 	"github.com/taplake/taplake/api/client"
 )
 
@@ -13,4 +15,15 @@ func (a *app) connect(_ context.Context) (*client.Client, error) {
 		return nil, errors.New("give --url")
 	}
 	return &client.Client{URL: a.url, Token: a.token, Workspace: a.workspace}, nil
+}
+
+// connected makes the RunE of a verb that works through the API.
+func (a *app) connected(run func(cmd *cobra.Command, c *client.Client, args []string) error) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		c, err := a.connect(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return run(cmd, c, args)
+	}
 }

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taplake/taplake/api"
+	"github.com/taplake/taplake/api/client"
+)
+
+func (a *app) tokenCommand() *cobra.Command {
+	return group("token", "Create, list and revoke API tokens", a.tokenCreateCommand(), a.tokenListCommand(), a.tokenRevokeCommand())
+}
+
+func (a *app) tokenCreateCommand() *cobra.Command {
+	var request api.TokenRequest
+	var permissions []string
+	cmd := &cobra.Command{
+		Use:   "create --permission P...",
+		Short: "Create a token for the workspace, and print it",
+		Long:  "Create a token for the workspace, and print it. Only its hash is kept, so it cannot be shown again.",
+		Example: `  taplake token create --permission read --permission write --name ci
+  taplake token create --permission query --reader analyst@example.com`,
+		RunE: a.connected(func(cmd *cobra.Command, c *client.Client, more []string) error {
+			for _, p := range append(permissions, more...) {
+				request.Permissions = append(request.Permissions, api.Permission(p))
+			}
+			created, err := client.Call(cmd.Context(), c, api.CreateToken, request)
+			if err == nil {
+				_, err = fmt.Fprintln(a.stdout, created.Secret)
+			}
+			return err
+		}),
+	}
+	f := cmd.Flags()
+	f.StringSliceVar(&permissions, "permission", nil, "`permission` to give: "+permissionNames(api.Permissions))
+	f.StringVar(&request.Name, "name", "", "a `note` on what the token is for")
+	f.StringVar(&request.Reader, "reader", "", "let the token read only what this `email` can open")
+	f.BoolVar(&request.AllWorkspaces, "all-workspaces", false, "make the token good in every workspace")
+	cobra.CheckErr(cmd.MarkFlagRequired("permission"))
+	return cmd
+}
+
+func (a *app) tokenListCommand() *cobra.Command {
+	return listCommand(a, &cobra.Command{Use: "list", Short: "List the workspace's tokens"}, api.ListTokens,
+		[]any{"ID", "NAME", "WORKSPACE", "PERMISSIONS", "READER", "CREATED"},
+		func(t api.Token) []any {
+			return []any{t.ID, t.Name, cmp.Or(t.Workspace, "(all)"), permissionNames(t.Permissions), t.Reader, t.CreatedAt.Format(time.RFC3339)}
+		})
+}
+
+func (a *app) tokenRevokeCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "revoke ID",
+		Short: "End a token at once",
+		Args:  cobra.ExactArgs(1),
+		RunE: a.connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			revoked, err := client.Call(cmd.Context(), c, api.RevokeToken, api.ByID{ID: args[0]})
+			if err == nil {
+				_, err = fmt.Fprintln(a.stdout, "revoked", revoked.ID)
+			}
+			return err
+		}),
+	}
+}
+
+func permissionNames(permissions []api.Permission) string {
+	names := make([]string, len(permissions))
+	for i, p := range permissions {
+		names[i] = string(p)
+	}
+	return strings.Join(names, ", ")
+}
