@@ -1,0 +1,58 @@
+# docs/development.md explains each target.
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo dev)
+FUZZTIME ?= 30s
+BENCH ?= Peers
+FLAGS ?=
+
+TAGS := integration,chaos,bench,browser
+RELEASE = taplake-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
+SCRIPTS := .ci/run .ci/tools deploy/services
+
+# The packages that have a test file under the build tag $(1).
+tagged = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build .*$(1)' .)))
+
+.PHONY: build demo test integration lint chaos chaos-short bench fuzz dist clean
+
+build:
+	go build -o bin/taplake ./cmd/taplake
+
+demo: build
+	bin/taplake demo
+
+test:
+	go test ./...
+
+integration:
+	.ci/tools deploy/services run go test -tags integration -count=1 -p 1 -timeout 30m $(call tagged,integration) $(FLAGS)
+
+lint:
+	go vet -tags $(TAGS) ./...
+	.ci/tools golangci-lint run ./...
+	.ci/tools shellcheck $(SCRIPTS)
+	.ci/tools ruff check --no-cache .
+	.ci/tools mypy .
+
+chaos:
+	go test -tags chaos -count=1 -v -timeout 2h ./test/chaos $(FLAGS)
+
+chaos-short:
+	go test -tags chaos -count=1 -v -timeout 15m ./test/chaos -short $(FLAGS)
+
+bench:
+	go test -tags bench -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 0 ./test/bench $(FLAGS)
+
+fuzz:
+	grep -roE --include='*_test.go' '^func Fuzz\w+' . | while IFS=: read -r file target; do \
+		go test -run '^$$' -fuzz "^$${target#func }$$" -fuzztime $(FUZZTIME) "$$(dirname "$$file")" || exit; \
+	done
+
+dist:
+	rm -rf dist/$(RELEASE)
+	go build -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$(RELEASE)/taplake ./cmd/taplake
+	cp -r $(wildcard README.md LICENSE docs) dist/$(RELEASE)
+	tar -C dist -czf dist/$(RELEASE).tar.gz $(RELEASE)
+	cd dist && sha256sum $(RELEASE).tar.gz >$(RELEASE).tar.gz.sha256
+
+clean:
+	rm -rf bin dist
