@@ -41,3 +41,13 @@ const (
 	// DefaultPageItems is the size of a page when the request gives none.
 	DefaultPageItems = 100
 )
+
+// Files.
+const (
+	// FileRecordBytes is the most that is read of one record in a file. A longer JSON record is cut
+	// there and quarantined; a longer CSV row stops the file.
+	FileRecordBytes = 32 << 20
+	// FileLookaheadBytes is how far a CSV file is read ahead to learn how it writes dates and numbers.
+	// A cell that is still in doubt stops the file.
+	FileLookaheadBytes = 8 << 20
+)

@@ -1,0 +1,152 @@
+package files
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+
+	"github.com/taplake/taplake/pipeline/limits"
+)
+
+// csvRow is a row that has at least one cell with something in it.
+type csvRow struct {
+	// cells ends with the last one that is not empty.
+	cells []string
+	// width counts the empty cells at the end too.
+	width int
+	raw   string
+	line  int64
+}
+
+// splitter cuts delimited text into rows. encoding/csv does not serve: it either refuses a quote
+// inside a cell or lets an unclosed one swallow the file, it bounds no row, it knows no bare
+// carriage return, and it does not say which cells were quoted and so keep their spaces.
+type splitter struct {
+	in        *bufio.Reader
+	delimiter byte
+	line      int64 // line ends passed
+	raw, cell []byte
+}
+
+// next gives the next row that is not blank.
+func (s *splitter) next() (csvRow, error) {
+	for {
+		row, err := s.row()
+		for len(row.cells) > 0 && row.cells[len(row.cells)-1] == "" {
+			row.cells = row.cells[:len(row.cells)-1]
+		}
+		if err != nil || len(row.cells) > 0 && !isFence(s.raw) {
+			return row, err
+		}
+	}
+}
+
+func (s *splitter) row() (csvRow, error) {
+	if _, err := s.in.Peek(1); err != nil {
+		return csvRow{}, err
+	}
+	row := csvRow{line: s.line + 1}
+	s.raw = s.raw[:0]
+	for more := true; more; row.width++ {
+		var cell string
+		var err error
+		if cell, more, err = s.readCell(); err != nil {
+			return csvRow{}, fmt.Errorf("line %d: %w", row.line, err)
+		}
+		row.cells = append(row.cells, cell)
+	}
+	row.raw = string(bytes.TrimRight(s.raw, "\r\n"))
+	return row, nil
+}
+
+// readCell reads a cell and what ends it, and reports whether the row has another.
+func (s *splitter) readCell() (cell string, more bool, err error) {
+	s.cell = s.cell[:0]
+	quoted := -1 // the length of the quoted part, once there is one
+	for {
+		c, err := s.readByte()
+		switch {
+		case err != nil && !errors.Is(err, io.EOF):
+			return "", false, err
+		case err != nil || c == s.delimiter || c == '\n' || c == '\r':
+			if c == '\r' {
+				s.accept('\n')
+			}
+			if quoted >= 0 {
+				return string(s.cell[:quoted]) + strings.TrimRight(string(s.cell[quoted:]), " \t"), c == s.delimiter, nil
+			}
+			return string(bytes.TrimSpace(s.cell)), c == s.delimiter, nil
+		case c == '"' && quoted < 0 && len(bytes.TrimSpace(s.cell)) == 0:
+			if err := s.readQuoted(); err != nil {
+				return "", false, err
+			}
+			quoted = len(s.cell)
+		default:
+			s.cell = append(s.cell, c)
+		}
+	}
+}
+
+// readQuoted reads up to the quote that closes a cell. Text after that quote shows that the
+// quotes were part of the cell, as in `"Big" Ben`, unless they spanned lines.
+func (s *splitter) readQuoted() error {
+	s.cell = s.cell[:0]
+	for start := s.line; ; {
+		c, err := s.readByte()
+		switch {
+		case errors.Is(err, io.EOF):
+			return errors.New("a quote opens and never closes; was the file cut short?")
+		case err != nil:
+			return err
+		case c != '"' || s.accept('"'):
+			s.cell = append(s.cell, c)
+		case s.atCellEnd():
+			return nil
+		case s.line > start:
+			return errors.New(`a quote opens and is not closed at the end of a cell; write a quote inside a quoted cell as ""`)
+		default:
+			s.cell = append(slices.Insert(s.cell, 0, '"'), '"')
+			return nil
+		}
+	}
+}
+
+func (s *splitter) atCellEnd() bool {
+	for n := 1; ; n++ {
+		ahead, _ := s.in.Peek(n)
+		if len(ahead) < n {
+			return true
+		}
+		if c := ahead[n-1]; c != ' ' || c == s.delimiter {
+			return c == s.delimiter || c == '\r' || c == '\n'
+		}
+	}
+}
+
+func (s *splitter) readByte() (byte, error) {
+	c, err := s.in.ReadByte()
+	if err != nil {
+		return 0, err
+	}
+	if len(s.raw) >= limits.FileRecordBytes {
+		return 0, fmt.Errorf("the row is longer than %d MiB; is a quote left open?", limits.FileRecordBytes>>20)
+	}
+	if c == '\r' || c == '\n' && !bytes.HasSuffix(s.raw, []byte{'\r'}) {
+		s.line++
+	}
+	s.raw = append(s.raw, c)
+	return c, nil
+}
+
+// accept passes the next byte if it is c.
+func (s *splitter) accept(c byte) bool {
+	if ahead, _ := s.in.Peek(1); len(ahead) == 0 || ahead[0] != c {
+		return false
+	}
+	_, err := s.readByte()
+	return err == nil
+}
