@@ -1,0 +1,50 @@
+package batch
+
+import (
+	"encoding/binary"
+
+	"github.com/taplake/taplake/pipeline/row"
+)
+
+// wire is bytes being written or read. Reading trusts them: Decode has tested their checksum.
+type wire []byte
+
+func (w *wire) number(n int64) { *w = binary.AppendVarint(*w, n) }
+
+func (w *wire) bytes(b []byte) { *w = append(binary.AppendUvarint(*w, uint64(len(b))), b...) }
+
+func (w *wire) flag(set bool) {
+	if set {
+		*w = append(*w, 1)
+	} else {
+		*w = append(*w, 0)
+	}
+}
+
+func (w *wire) take(n int) []byte {
+	b := (*w)[:n:n]
+	*w = (*w)[n:]
+	return b
+}
+
+func (w *wire) takeNumber() int64 {
+	n, width := binary.Varint(*w)
+	*w = (*w)[width:]
+	return n
+}
+
+func (w *wire) takeBytes() []byte {
+	n, width := binary.Uvarint(*w)
+	*w = (*w)[width:]
+	return w.take(int(n))
+}
+
+func (w *wire) takeFlag() bool { return w.take(1)[0] == 1 }
+
+var binaryField = row.Field{Kind: row.Binary}
+
+// takeNullable takes a row value of kind Binary.
+func (w *wire) takeNullable() (value []byte) {
+	value, *w = row.Cut(*w, &binaryField)
+	return value
+}
