@@ -1,0 +1,226 @@
+package parquet
+
+import (
+	"bytes"
+	"encoding/binary"
+	"math/bits"
+	"slices"
+
+	"github.com/taplake/taplake/pipeline/compress"
+	"github.com/taplake/taplake/pipeline/row"
+)
+
+const (
+	// pageValues closes a page whose values are mostly nulls or dictionary indexes.
+	pageValues = 20_000
+	// indexBytes is how many PLAIN bytes gather before they are looked up in the dictionary.
+	indexBytes = 16 << 10
+)
+
+// column builds one primitive field's chunk of a row group.
+type column struct {
+	// The open page. Its first indexed levels belong to indexes, and the others to plain.
+	plain      []byte
+	defs, reps []uint8
+	max        levels
+	indexes    []uint32
+	indexed    int
+
+	dictionary dictionary
+	indexing   bool // values still go through the dictionary
+	pages      rope
+	chunk      chunk
+
+	field      *row.Field
+	pageBytes  int
+	fullBounds bool
+}
+
+func (c *column) startChunk() {
+	kind := c.field.Kind
+	c.indexing = kind != row.Binary && kind != row.Boolean && kind != row.Double
+	c.dictionary = dictionary{width: plainWidth(kind)}
+	c.chunk = chunk{summary: summary{kind: kind, full: c.fullBounds}}
+}
+
+func (c *column) addLevels(def, rep uint8) {
+	c.defs = append(c.defs, def)
+	if c.max.rep > 0 {
+		c.reps = append(c.reps, rep)
+	}
+}
+
+// extend adds n bytes to the PLAIN values, for the caller to fill.
+func (c *column) extend(n int) []byte {
+	end := len(c.plain)
+	if end+n > cap(c.plain) {
+		c.plain = grow(c.plain, n)
+	}
+	c.plain = c.plain[:end+n]
+	return c.plain[end:]
+}
+
+func (c *column) size() int64 {
+	return c.pages.size + int64(len(c.plain)+len(c.defs)+len(c.reps)+4*len(c.indexes)+c.dictionary.size())
+}
+
+// settle closes the open page if it is full.
+func (c *column) settle() {
+	if c.indexing && len(c.plain) >= indexBytes {
+		c.index()
+	}
+	if len(c.defs) >= pageValues || len(c.plain) >= c.pageBytes {
+		c.closePage()
+	}
+}
+
+// index turns the PLAIN values into dictionary indexes, or gives the dictionary up for this chunk.
+func (c *column) index() {
+	known := len(c.dictionary.plain)
+	indexes, ok := c.dictionary.index(c.indexes, c.plain)
+	if !ok {
+		c.indexing = false
+		c.closeIndexPage()
+		return
+	}
+	c.chunk.summary.observe(c.dictionary.plain[known:])
+	c.indexes, c.indexed, c.plain = indexes, len(c.defs), c.plain[:0]
+}
+
+func (c *column) closePage() {
+	if c.indexing {
+		c.index()
+		c.closeIndexPage()
+	}
+	if len(c.defs) > 0 {
+		c.closePlainPage()
+	}
+}
+
+func (c *column) closeIndexPage() {
+	if c.indexed == 0 {
+		return
+	}
+	width := max(1, bits.Len(uint(c.dictionary.entries()-1)))
+	page := append(c.startPage(c.indexed, 4*len(c.indexes)), byte(width))
+	c.addPage(c.indexed, encodingDictionary, appendHybrid(page, c.indexes, width))
+	c.chunk.indexPages++
+	c.indexes, c.indexed = c.indexes[:0], 0
+}
+
+func (c *column) closePlainPage() {
+	c.chunk.summary.observe(c.plain)
+	page := c.startPage(len(c.defs), len(c.plain))
+	if c.field.Kind == row.Boolean {
+		page = appendPacked(page, c.plain, 1)
+	} else {
+		page = append(page, c.plain...)
+	}
+	c.addPage(len(c.defs), encodingPlain, page)
+	c.chunk.plainPages++
+	if c.plain = c.plain[:0]; cap(c.plain) > 4*c.pageBytes {
+		putBuffer(c.plain)
+		c.plain = nil
+	}
+}
+
+// startPage encodes the first count levels, in a pooled buffer with room for the values.
+func (c *column) startPage(count, valueBytes int) []byte {
+	page := getBuffer(count/4 + valueBytes + 64)
+	if c.max.rep > 0 {
+		page = appendLevels(page, c.reps[:count], c.max.rep)
+	}
+	if c.max.def > 0 {
+		page = appendLevels(page, c.defs[:count], c.max.def)
+	}
+	return page
+}
+
+func appendLevels(page []byte, values []uint8, highest uint8) []byte {
+	start := len(page) + 4
+	page = appendHybrid(append(page, 0, 0, 0, 0), values, bits.Len8(highest))
+	binary.LittleEndian.PutUint32(page[start-4:], uint32(len(page)-start))
+	return page
+}
+
+// addPage stores a page of the first count levels, and releases its buffer.
+func (c *column) addPage(count int, encoding int, page []byte) {
+	c.store(&c.pages, pageHeader{kind: dataPageV1, values: count, encoding: encoding}, page)
+	putBuffer(page)
+	c.dropLevels(count)
+}
+
+// dropLevels accounts for the first count levels, which a page now holds, and returns how many are nulls.
+func (c *column) dropLevels(count int) int {
+	nulls := count - bytes.Count(c.defs[:count], []byte{c.max.def})
+	c.chunk.NumValues += int64(count)
+	c.chunk.summary.nulls += int64(nulls)
+	c.defs = slices.Delete(c.defs, 0, count)
+	if c.max.rep > 0 {
+		c.reps = slices.Delete(c.reps, 0, count)
+	}
+	return nulls
+}
+
+func (c *column) store(to *rope, header pageHeader, page []byte) {
+	packed := compress.Zstd(getBuffer(len(page)+len(page)/128+128), page)
+	header.plainBytes, header.storedBytes = len(page), len(packed)
+	c.addHeader(to, header)
+	to.add(packed)
+	putBuffer(packed)
+}
+
+func (c *column) addHeader(to *rope, header pageHeader) {
+	var space [64]byte
+	encoded := header.append(space[:0])
+	to.add(encoded)
+	c.chunk.UncompressedSize += int64(len(encoded) + header.plainBytes)
+}
+
+// carry adds a V2 page, whose levels stay outside the compressed bytes.
+func (c *column) carry(page Page) {
+	if page.PlainBytes > 0 {
+		c.closePage()
+	}
+	for i := range page.Count {
+		def := c.max.def
+		if page.Nulls != nil && page.Nulls[i] {
+			def = 0
+		}
+		c.defs = append(c.defs, def)
+	}
+	if page.PlainBytes == 0 {
+		return // only nulls, which join the open page: readers disagree about an empty V2 page
+	}
+	var space [64]byte
+	defs := space[:0]
+	if c.max.def > 0 {
+		defs = appendHybrid(defs, c.defs, 1)
+	}
+	c.addHeader(&c.pages, pageHeader{
+		kind: dataPageV2, values: page.Count, nulls: c.dropLevels(page.Count), encoding: encodingPlain,
+		defBytes: len(defs), plainBytes: len(defs) + page.PlainBytes, storedBytes: len(defs) + len(page.Zstd),
+	})
+	c.pages.add(defs)
+	c.pages.add(page.Zstd)
+	c.chunk.plainPages++
+}
+
+// endChunk moves the chunk to the end of body, and starts the next.
+func (c *column) endChunk(body *rope) chunk {
+	c.closePage()
+	start := body.size
+	if c.chunk.indexPages > 0 {
+		c.chunk.DictPageOffset = start
+		c.store(body, pageHeader{kind: dictionaryPage, values: c.dictionary.entries(), encoding: encodingPlain}, c.dictionary.plain)
+	}
+	c.chunk.DataPageOffset, c.chunk.IndexPageOffset = body.size, -1
+	body.take(&c.pages)
+	c.chunk.CompressedSize = body.size - start
+	done := c.chunk
+	putBuffer(c.plain)
+	putBuffer(c.dictionary.plain)
+	c.plain, c.defs, c.reps, c.indexes = nil, nil, nil, nil
+	c.startChunk()
+	return done
+}
