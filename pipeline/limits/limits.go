@@ -10,6 +10,14 @@ const (
 	RecordDepth = 128
 	// UndeclaredPaths is how many undeclared fields a shard counts by path. Further ones share one count.
 	UndeclaredPaths = 1000
+	// UndeclaredNameBytes is how much of an undeclared field's name is counted. The rest is cut off.
+	UndeclaredNameBytes = 256
+	// RecordRowBytes is the most that the rows of one record may take. Above it, the record is quarantined as too_large.
+	RecordRowBytes = 32 << 20
+	// RecordReasons is the most rules that one record may break. Above it, the record is quarantined as too_large.
+	RecordReasons = 250_000
+	// SchemaRules is how many rules the allOf and $ref of one schema may combine into. With more, its tap stops.
+	SchemaRules = 200_000
 )
 
 // Kafka.
