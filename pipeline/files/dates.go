@@ -6,6 +6,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/taplake/taplake/pipeline/timetext"
 )
 
 // The ways of writing a day. Each ends with whatever follows it, which must be a time.
@@ -56,7 +58,7 @@ func (d numericDate) quoted(order string) string {
 
 // quotedMoment gives as a JSON string a date or time that can be read in only one way, or "".
 func quotedMoment(cell string) string {
-	if readByCheck(cell) {
+	if _, ok := timetext.DateTime([]byte(cell)); ok {
 		return strconv.Quote(cell)
 	}
 	if m := yearFirst.FindStringSubmatch(cell); m != nil {
@@ -69,11 +71,6 @@ func quotedMoment(cell string) string {
 		return quotedISO(m[3], monthNumber(m[1]), atoi(m[2]), m[4])
 	}
 	return ""
-}
-
-func readByCheck(cell string) bool {
-	_, err := time.Parse(time.RFC3339, cell)
-	return err == nil
 }
 
 // quotedISO writes a day and its time as a JSON string, or gives "" if there is no such moment.

@@ -58,4 +58,8 @@ const (
 	// FileLookaheadBytes is how far a CSV file is read ahead to learn how it writes dates and numbers.
 	// A cell that is still in doubt stops the file.
 	FileLookaheadBytes = 8 << 20
+	// InferredFields is how many top-level fields infer declares. Further ones stay undeclared.
+	InferredFields = 2000
+	// InferredKeys is how many values of a field infer compares before it takes the field for unique.
+	InferredKeys = 200_000
 )
