@@ -72,6 +72,9 @@ func (t *table) writeCell(c *column, cell string, line int64) error {
 		return fmt.Errorf("line %d, column %q: %w", line, c.header, err)
 	}
 	if value != "" {
+		if c.quoted {
+			value = `"` + value + `"`
+		}
 		t.out.RawStr(value)
 		return nil
 	}

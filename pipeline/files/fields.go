@@ -4,7 +4,10 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/santhosh-tekuri/jsonschema/v5"
+
 	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/pipeline/schema"
 	"github.com/taplake/taplake/pipeline/tableplan"
 )
 
@@ -14,6 +17,8 @@ type field struct {
 	kind row.Kind
 	// epoch is set on a timestamp that arrives as a number.
 	epoch bool
+	// quoted is set on a decimal that its schema declares as a string.
+	quoted bool
 }
 
 func (f *field) name() string { return strings.Join(f.path, ".") }
@@ -45,6 +50,7 @@ func indexFields(plan *tableplan.Tap) *fieldIndex {
 			}
 		}
 	}
+	x.markQuoted(plan)
 	for _, child := range plan.Tables[1:] {
 		x.add(field{path: child.Path, kind: row.List})
 	}
@@ -65,6 +71,40 @@ func (x *fieldIndex) addColumn(c *tableplan.Column, parent []string) *field {
 		x.addColumn(&c.Fields[i], path)
 	}
 	return f
+}
+
+// markQuoted asks the schema about decimals, the one kind of column that two JSON types lead to.
+func (x *fieldIndex) markQuoted(plan *tableplan.Tap) {
+	if !slices.ContainsFunc(x.all, func(f *field) bool { return f.kind == row.Decimal }) {
+		return
+	}
+	root, err := schema.Compile(plan.Schema)
+	if err != nil {
+		return // check stops the tap over this, and says why
+	}
+	for _, f := range x.all {
+		if f.kind == row.Decimal {
+			types := typesAt(root, f.path, 0)
+			f.quoted = slices.Contains(types, "string") && !slices.Contains(types, "number")
+		}
+	}
+}
+
+// typesAt lists the JSON types that a schema names for a path, in all of its branches.
+func typesAt(s *jsonschema.Schema, path []string, hops int) (types []string) {
+	const mostHops = 8 // references may form a cycle
+	if s == nil || hops > mostHops {
+		return nil
+	}
+	if len(path) == 0 {
+		types = slices.Clone(s.Types)
+	} else {
+		types = typesAt(s.Properties[path[0]], path[1:], 0)
+	}
+	for _, branch := range slices.Concat(s.AllOf, s.AnyOf, s.OneOf, []*jsonschema.Schema{s.Ref}) {
+		types = append(types, typesAt(branch, path, hops+1)...)
+	}
+	return types
 }
 
 func (x *fieldIndex) add(f field) *field {
