@@ -22,6 +22,7 @@ var plainKey = regexp.MustCompile(`^[\pL_$][\pL\pN_$-]*$`)
 
 // Key is the place of a member of the object at p.
 func (p Place) Key(name string) Place {
+	name = shorten(name)
 	switch {
 	case !plainKey.MatchString(name):
 		p.Path += "[" + strconv.Quote(name) + "]"

@@ -20,6 +20,26 @@ const (
 	SchemaRules = 200_000
 )
 
+// Plugins and plans.
+const (
+	// DocumentBytes is the largest plugin, schema or config file. A larger one is refused.
+	DocumentBytes = 16 << 20
+	// DocumentDepth is the deepest nesting in such a file. A deeper one is refused.
+	DocumentDepth = 256
+	// DocumentValues is how many values such a file holds with its YAML aliases written out. More are refused.
+	DocumentValues = 1_000_000
+	// Subschemas is how many subschemas a tap's schema reaches, and how many apply to one value. More are refused.
+	Subschemas = 20_000
+	// PlannedFields is how many fields a tap has at all levels. With more, its deepest levels become JSON.
+	PlannedFields = 10_000
+	// PlannedDepth is the deepest level with typed fields. Objects and arrays there become JSON.
+	PlannedDepth = 32
+	// NameBytes is the longest slug, connection name or tap name. A longer one is refused.
+	NameBytes = 100
+	// IdentifierBytes is the longest table or column name. A longer one is cut, and ends in a hash.
+	IdentifierBytes = 128
+)
+
 // Kafka.
 const (
 	// MessageBytes is max.message.bytes on the topics that taplake creates. The broker refuses more.

@@ -99,7 +99,7 @@ type Tombstone struct {
 	// Field is the field to look at, with dots between nested names.
 	Field string `json:"field" required:"true"`
 	// Equals is the value that marks a deletion. Without it, any value but null does.
-	Equals json.RawMessage `json:"equals,omitempty"`
+	Equals json.RawMessage `json:"equals,omitempty" nullable:"true"`
 }
 
 // Source is a Kafka topic that someone else writes.

@@ -1,0 +1,137 @@
+package document
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/taplake/taplake/pipeline/limits"
+)
+
+var (
+	jsonNumber  = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
+	leadingZero = regexp.MustCompile(`^0\d+$`)
+)
+
+func parseYAML(text []byte) (*Value, error) {
+	var found *yaml.Node
+	for documents := yaml.NewDecoder(bytes.NewReader(text)); ; {
+		var next yaml.Node
+		switch err := documents.Decode(&next); {
+		case errors.Is(err, io.EOF) && found == nil:
+			return nil, errEmpty
+		case errors.Is(err, io.EOF):
+			return new(yamlReader).value(found, 0)
+		case err != nil:
+			return nil, fmt.Errorf("is not valid YAML: %s; indent with spaces, and quote text that has \": \" or starts with a sign",
+				strings.TrimPrefix(err.Error(), "yaml: "))
+		case len(next.Content) == 0 || next.Content[0].ShortTag() == "!!null":
+		case found != nil:
+			return nil, fmt.Errorf("has a second YAML document at line %d; give each a file of its own", next.Line)
+		default:
+			found = next.Content[0]
+		}
+	}
+}
+
+type yamlReader struct {
+	budget
+	bytes int // of text, with aliases written out
+}
+
+func (r *yamlReader) value(n *yaml.Node, depth int) (*Value, error) {
+	if r.bytes += len(n.Value); r.bytes > limits.DocumentBytes {
+		return nil, errTooLarge
+	}
+	if err := r.spend(depth); err != nil {
+		return nil, err
+	}
+	switch n.Kind {
+	case yaml.AliasNode:
+		return r.value(n.Alias, depth+1)
+	case yaml.MappingNode:
+		return r.mapping(n, depth)
+	case yaml.SequenceNode:
+		list := &Value{Kind: Array}
+		for _, child := range n.Content {
+			item, err := r.value(child, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			list.adoptItem(item)
+		}
+		return list, nil
+	}
+	return scalar(n)
+}
+
+func (r *yamlReader) mapping(n *yaml.Node, depth int) (*Value, error) {
+	object, own := &Value{Kind: Object}, map[string]bool{}
+	for i := 0; i+1 < len(n.Content); i += 2 {
+		key := n.Content[i]
+		r.bytes += len(key.Value)
+		member, err := r.value(n.Content[i+1], depth+1)
+		switch {
+		case err != nil:
+			return nil, err
+		case key.Kind != yaml.ScalarNode:
+			return nil, fmt.Errorf("has a key that is not text at line %d; put quotes around text that starts with {{", key.Line)
+		case key.ShortTag() == "!!merge":
+			if !inherit(object, member) {
+				return nil, fmt.Errorf("merges something that is not a mapping at line %d; write <<: *anchor", key.Line)
+			}
+		case own[key.Value]:
+			return nil, fmt.Errorf("gives the key %q a second time at line %d; remove one", key.Value, key.Line)
+		default:
+			object.adoptMember(key.Value, member)
+			own[key.Value], member.repeated = true, false
+		}
+	}
+	return object, nil
+}
+
+// inherit gives an object the members that it lacks of a mapping, or of a list of mappings.
+func inherit(object, from *Value) (ok bool) {
+	for _, item := range from.Items {
+		if !inherit(object, item) {
+			return false
+		}
+	}
+	for _, m := range from.Members {
+		if object.Get(m.Key) == nil {
+			object.adoptMember(m.Key, m.Value)
+		}
+	}
+	return from.Kind == Object || from.Kind == Array
+}
+
+func scalar(n *yaml.Node) (*Value, error) {
+	switch tag := n.ShortTag(); {
+	case tag == "!!null":
+		return &Value{Kind: Null}, nil
+	case tag == "!!bool":
+		return respell(n, Bool)
+	case n.Style == 0 && jsonNumber.MatchString(n.Value):
+		return &Value{Kind: Number, Text: n.Value}, nil
+	case (tag == "!!int" || tag == "!!float") && !leadingZero.MatchString(n.Value):
+		return respell(n, Number)
+	}
+	return NewString(n.Value), nil
+}
+
+// respell gives JSON's spelling to a scalar such as True or 0x1F.
+func respell(n *yaml.Node, kind Kind) (*Value, error) {
+	var decoded any
+	if n.Decode(&decoded) == nil {
+		if text, err := json.Marshal(decoded); err == nil {
+			return &Value{Kind: kind, Text: string(text)}, nil
+		}
+	}
+	return nil, fmt.Errorf("has %s at line %d, which JSON cannot hold; put it in quotes", n.Value, n.Line)
+}
