@@ -2,6 +2,8 @@
 // The table in docs/limits.md lists the same bounds.
 package limits
 
+import "time"
+
 // Records.
 const (
 	// RecordBytes is the largest record that is checked. A larger one is quarantined as too_large.
@@ -58,6 +60,10 @@ const (
 	WriteBufferBytes = 192 << 20
 	// IndexBytes is the default memory for the key indexes of a process. Above it, they spill to disk.
 	IndexBytes = 192 << 20
+	// Snapshots is how many snapshots a table keeps. Each commit expires the oldest beyond that.
+	Snapshots = 20
+	// CommitLogAge is how long a commit waits for derive and publish. One that is further behind reads the tap whole.
+	CommitLogAge = 7 * 24 * time.Hour
 )
 
 // The API.

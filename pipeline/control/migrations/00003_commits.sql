@@ -52,3 +52,13 @@ CREATE TABLE commit_log (
     changes      BYTEA NOT NULL,
     PRIMARY KEY (tap_id, seq)
 );
+
+-- While seen_whole is false, the row only keeps later entries of the log for its follower.
+CREATE TABLE log_cursors (
+    follower   TEXT NOT NULL,
+    tap_id     TEXT NOT NULL,
+    generation BIGINT NOT NULL,
+    seq        BIGINT NOT NULL,
+    seen_whole BOOLEAN NOT NULL,
+    PRIMARY KEY (tap_id, follower)
+);

@@ -1,0 +1,99 @@
+package control
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/taplake/taplake/pipeline/limits"
+)
+
+// LogEntry is one commit of a tap.
+type LogEntry struct {
+	Seq         int64
+	CommittedAt int64 // Unix milliseconds
+	Changes     []byte
+}
+
+// AppendLog adds an entry to a tap's commit log, and drops those that no follower needs. Entries are
+// numbered without gaps, in the order of their commits. A generation that is not serving has no log,
+// and gets 0.
+func (s Store) AppendLog(ctx context.Context, tapID string, generation int64, changes []byte) (seq int64, err error) {
+	seq, err = one(ctx, s, "tap", itself[int64], `UPDATE taps SET commit_seq = commit_seq + 1
+		WHERE id = $1 AND generation = $2 RETURNING commit_seq`, tapID, generation)
+	if errors.Is(err, ErrNotFound) {
+		return 0, nil
+	}
+	if err != nil {
+		return 0, err
+	}
+	if err := s.exec(ctx, `INSERT INTO commit_log VALUES ($1, $2, $3, $4, $5)`, tapID, seq, generation, time.Now().UnixMilli(), changes); err != nil {
+		return 0, err
+	}
+	return seq, s.pruneLog(ctx, tapID)
+}
+
+func (s Store) pruneLog(ctx context.Context, tapID string) error {
+	return s.exec(ctx, `DELETE FROM commit_log WHERE tap_id = $1 AND (committed_at < $2
+		OR seq <= coalesce((SELECT min(seq) FROM log_cursors WHERE tap_id = $1), seq))`,
+		tapID, time.Now().Add(-limits.CommitLogAge).UnixMilli())
+}
+
+// LogAfter lists at most limit entries of a tap's commit log, from the one after seq on.
+func (s Store) LogAfter(ctx context.Context, tapID string, seq int64, limit int) ([]LogEntry, error) {
+	return list(ctx, s, func(e *LogEntry) []any { return []any{&e.Seq, &e.CommittedAt, &e.Changes} },
+		`SELECT seq, committed_at, changes FROM commit_log WHERE tap_id = $1 AND seq > $2 ORDER BY seq LIMIT $3`, tapID, seq, limit)
+}
+
+// Cursor is how far a follower has come in a tap's commit log.
+type Cursor struct {
+	Follower   string
+	TapID      string
+	Generation int64
+	Seq        int64
+	// SeenWhole is false while the follower has yet to read the tables whole.
+	SeenWhole bool
+}
+
+func (c *Cursor) targets() []any {
+	return []any{&c.Follower, &c.TapID, &c.Generation, &c.Seq, &c.SeenWhole}
+}
+
+const cursorColumns = `follower, tap_id, generation, seq, seen_whole`
+
+// Reached reports whether the follower has taken every commit that the tap had when t was read.
+func (c Cursor) Reached(t Tap) bool {
+	return c.SeenWhole && c.Generation >= t.Generation && c.Seq >= t.CommitSeq
+}
+
+// Cursor reads a follower's cursor. It is zero, but for its names, if there is none.
+func (s Store) Cursor(ctx context.Context, follower, tapID string) (Cursor, error) {
+	c, err := one(ctx, s, "cursor", (*Cursor).targets,
+		`SELECT `+cursorColumns+` FROM log_cursors WHERE follower = $1 AND tap_id = $2`, follower, tapID)
+	if errors.Is(err, ErrNotFound) {
+		return Cursor{Follower: follower, TapID: tapID}, nil
+	}
+	return c, err
+}
+
+// SetCursor stores a cursor.
+func (s Store) SetCursor(ctx context.Context, c Cursor) error {
+	if err := s.exec(ctx, `INSERT INTO log_cursors (`+cursorColumns+`) VALUES ($1, $2, $3, $4, $5) ON CONFLICT (tap_id, follower)
+		DO UPDATE SET generation = $3, seq = $4, seen_whole = $5`, c.targets()...); err != nil {
+		return err
+	}
+	return s.pruneLog(ctx, c.TapID)
+}
+
+// DropCursor ends a follower's interest in a tap.
+func (s Store) DropCursor(ctx context.Context, follower, tapID string) error {
+	if err := s.exec(ctx, `DELETE FROM log_cursors WHERE follower = $1 AND tap_id = $2`, follower, tapID); err != nil {
+		return err
+	}
+	return s.pruneLog(ctx, tapID)
+}
+
+// AddCursor stores a cursor unless the follower has one.
+func (s Store) AddCursor(ctx context.Context, c Cursor) error {
+	return s.exec(ctx, `INSERT INTO log_cursors (`+cursorColumns+`) VALUES ($1, $2, $3, $4, $5) ON CONFLICT DO NOTHING`, c.targets()...)
+}

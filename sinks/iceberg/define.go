@@ -1,0 +1,138 @@
+package iceberg
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+	"github.com/google/uuid"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/pipeline/tableplan"
+)
+
+// Table properties.
+const (
+	formatVersion    = 2
+	commentProperty  = "comment"
+	snapshotProperty = "taplake.snapshot" // the last snapshot that taplake wrote
+	// layoutProperty versions what taplake adds to Iceberg: the names of files and the serials in them.
+	layoutProperty = "taplake.layout"
+	layout         = "1"
+)
+
+// Definition is what a table should look like.
+type Definition struct {
+	Name    control.TableName
+	Fields  []row.Field
+	Comment string
+	// EventTime, if set, names the timestamp column that each file is sorted by. The table is then
+	// partitioned by its UTC day, in the column tableplan.EventDateColumn.
+	EventTime string
+}
+
+// Pending is a table's new metadata, written but not yet in the catalog.
+type Pending struct {
+	name     control.TableName
+	from, to string
+}
+
+// Prepare writes the metadata that creates a table, or that gives it the definition's columns and comment.
+func (l *Lake) Prepare(ctx context.Context, def Definition) (*Pending, error) {
+	base, from, err := l.Load(ctx, def.Name)
+	var builder *table.MetadataBuilder
+	switch {
+	case errors.Is(err, control.ErrNotFound) && from == "":
+		builder, err = l.create(def)
+	case err != nil:
+		return nil, err
+	case base.CurrentSchema().Equals(schemaOf(def.Fields)) && base.Properties()[commentProperty] == def.Comment:
+		return &Pending{def.Name, from, from}, nil
+	default:
+		builder, err = evolve(base, from, def)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("table %s: %w", def.Name, err)
+	}
+	metadata, err := builder.Build()
+	if err != nil {
+		return nil, fmt.Errorf("table %s: %w", def.Name, err)
+	}
+	to := metadata.Location() + "/metadata/" + control.NewID() + ".metadata.json"
+	return &Pending{def.Name, from, to}, l.writeMetadata(ctx, to, metadata)
+}
+
+// Apply puts the new metadata in the catalog. After control.ErrConflict, prepare it again.
+func (p *Pending) Apply(ctx context.Context, tx control.Store) error {
+	if p.from == p.to {
+		return nil
+	}
+	return tx.MovePointer(ctx, p.name, p.from, p.to)
+}
+
+// Ensure prepares and applies definitions in one transaction of their own.
+func (l *Lake) Ensure(ctx context.Context, defs ...Definition) error {
+	return l.persist(ctx, func() error {
+		all := make([]*Pending, len(defs))
+		for i, def := range defs {
+			var err error
+			if all[i], err = l.Prepare(ctx, def); err != nil {
+				return giveUp{err}
+			}
+		}
+		return l.DB.Update(ctx, func(tx control.Store) error {
+			for _, pending := range all {
+				if err := pending.Apply(ctx, tx); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	})
+}
+
+// create starts from an empty builder, because iceberg-go's own constructors renumber the fields.
+func (l *Lake) create(def Definition) (*table.MetadataBuilder, error) {
+	builder, err := table.NewMetadataBuilder(formatVersion)
+	if err != nil {
+		return nil, err
+	}
+	spec := ice.NewPartitionSpec()
+	if def.EventTime != "" {
+		day := def.Fields[row.Index(def.Fields, tableplan.EventDateColumn)]
+		spec = ice.NewPartitionSpec(ice.PartitionField{
+			SourceIDs: []int{day.ID}, FieldID: ice.PartitionDataIDStart, Name: day.Name, Transform: ice.IdentityTransform{},
+		})
+	}
+	const latest = -1
+	return builder, errors.Join(
+		builder.SetUUID(uuid.New()), builder.SetLoc(l.newLocation(def.Name)), describe(builder, def),
+		builder.AddPartitionSpec(&spec, true), builder.SetDefaultSpecID(latest),
+		builder.AddSortOrder(new(table.UnsortedSortOrder)), builder.SetDefaultSortOrderID(latest),
+		builder.SetProperties(ice.Properties{
+			layoutProperty: layout, table.ParquetCompressionKey: "zstd", table.MetadataPreviousVersionsMaxKey: "1",
+		}),
+	)
+}
+
+func evolve(base table.Metadata, location string, def Definition) (*table.MetadataBuilder, error) {
+	builder, err := table.MetadataBuilderFromBase(base, location)
+	if err != nil {
+		return nil, err
+	}
+	return builder, describe(builder, def)
+}
+
+func describe(builder *table.MetadataBuilder, def Definition) error {
+	const latest = -1
+	if err := errors.Join(builder.AddSchema(schemaOf(def.Fields)), builder.SetCurrentSchemaID(latest)); err != nil {
+		return err
+	}
+	if def.Comment == "" {
+		return builder.RemoveProperties([]string{commentProperty})
+	}
+	return builder.SetProperties(ice.Properties{commentProperty: def.Comment})
+}

@@ -1,0 +1,115 @@
+package iceberg
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+
+	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+)
+
+// ErrForeignSnapshot says that something other than taplake changed a table's rows.
+var ErrForeignSnapshot = errors.New("its current snapshot was not written by taplake")
+
+// head is a table's current metadata, as last read or written.
+type head struct {
+	location  string
+	metadata  table.Metadata
+	spec      ice.PartitionSpec
+	manifests []ice.ManifestFile // of every writer
+}
+
+// refresh brings the head up to date with the catalog.
+func (t *Table) refresh(ctx context.Context) error {
+	lake := t.session.lake
+	pointer, err := lake.DB.Pointer(ctx, t.name)
+	if err != nil || pointer.Metadata == t.head.location {
+		return err
+	}
+	metadata, err := lake.readMetadata(ctx, pointer.Metadata)
+	if err != nil {
+		return err
+	}
+	if found := metadata.Properties()[layoutProperty]; found != layout {
+		return giveUp{fmt.Errorf("table %s has layout %q, and this taplake writes layout %s", t.name, found, layout)}
+	}
+	next := head{location: pointer.Metadata, metadata: metadata, spec: metadata.PartitionSpec()}
+	current, snapshot := "", metadata.CurrentSnapshot()
+	if snapshot != nil {
+		current = strconv.FormatInt(snapshot.SnapshotID, 10)
+	}
+	if current != metadata.Properties()[snapshotProperty] {
+		return fmt.Errorf("table %s: %w", t.name, ErrForeignSnapshot)
+	}
+	if snapshot != nil {
+		list, err := lake.Objects.Get(ctx, snapshot.ManifestList)
+		if err != nil {
+			return err
+		}
+		if next.manifests, err = ice.ReadManifestList(bytes.NewReader(list)); err != nil {
+			return fmt.Errorf("%s: %w", snapshot.ManifestList, err)
+		}
+	}
+	t.head = next
+	return nil
+}
+
+// load finds the files that the session's writer has in the table, and which of their rows are deleted.
+func (t *Table) load(ctx context.Context) error {
+	if err := t.refresh(ctx); err != nil {
+		return err
+	}
+	var deletes []*deleteFile
+	for _, listed := range t.head.manifests {
+		if !t.session.owns(listed.FilePath()) {
+			continue
+		}
+		m := &manifest{listed: listed}
+		entries, err := m.read(ctx, t.session.lake)
+		if err != nil {
+			return err
+		}
+		t.manifests = append(t.manifests, m)
+		for _, entry := range entries {
+			described := entry.DataFile()
+			f := file{path: described.FilePath(), size: described.FileSizeBytes(), rows: described.Count(), day: dayOf(described), manifest: m}
+			if described.ContentType() == ice.EntryContentData {
+				t.files = append(t.files, &dataFile{file: f})
+				m.files = append(m.files, &t.files[len(t.files)-1].file)
+			} else {
+				deletes = append(deletes, &deleteFile{file: f})
+				m.files = append(m.files, &deletes[len(deletes)-1].file)
+			}
+		}
+	}
+	return t.loadRows(ctx, deletes)
+}
+
+func (t *Table) loadRows(ctx context.Context, deletes []*deleteFile) error {
+	byPath := make(map[string]*dataFile, len(t.files))
+	for _, f := range t.files {
+		if err := t.session.lake.readSerials(ctx, f); err != nil {
+			return err
+		}
+		byPath[f.path] = f
+		t.next = max(t.next, f.first+Serial(f.span))
+	}
+	t.sortFiles()
+	slices.SortFunc(deletes, func(a, b *deleteFile) int { return cmp.Compare(b.rows, a.rows) })
+	for _, d := range deletes {
+		if err := t.session.lake.readDeleteFile(ctx, d, byPath); err != nil {
+			return err
+		}
+		t.deletes[d.day] = append(t.deletes[d.day], d)
+	}
+	return nil
+}
+
+func (t *Table) sortFiles() {
+	slices.SortFunc(t.files, func(a, b *dataFile) int { return cmp.Compare(a.first, b.first) })
+}

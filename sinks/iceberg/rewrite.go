@@ -1,0 +1,133 @@
+package iceberg
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	ice "github.com/apache/iceberg-go"
+
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/sinks/parquet"
+)
+
+// rewrite copies the live rows of some files into one. While it runs, it reads only what no longer
+// changes in its inputs, and the session does not touch its output.
+type rewrite struct {
+	table  *Table
+	inputs []*dataFile
+	dead   []*roaring.Bitmap // of each input, when the rewrite began
+	fields []row.Field
+	spec   ice.PartitionSpec
+	sortBy int // the event time's place in fields, or -1 to keep the rows' order and serials
+	output *dataFile
+}
+
+func (r *rewrite) run(ctx context.Context, lake *Lake) error {
+	out := r.output
+	if out.rows == 0 {
+		return nil
+	}
+	writer := parquet.NewWriter(r.fields, parquet.Options{})
+	copyRows := r.concatenate
+	if r.sortBy >= 0 {
+		copyRows = r.interleave
+	}
+	if err := copyRows(ctx, lake, writer); err != nil {
+		return err
+	}
+	if int64(writer.Rows()) != out.rows {
+		return giveUp{fmt.Errorf("the files that %s replaces gave %d rows, not %d", out.path, writer.Rows(), out.rows)}
+	}
+	footer := map[string]string{}
+	if out.kept != nil {
+		var err error
+		if footer[keptKey], err = out.kept.ToBase64(); err != nil {
+			return err
+		}
+	}
+	written, err := writer.Close(footer)
+	if err != nil {
+		return err
+	}
+	defer written.Release()
+	if err := out.describe(r.spec, ice.EntryContentData, written); err != nil {
+		return err
+	}
+	return lake.Objects.Put(ctx, out.path, written.Parts...)
+}
+
+func (r *rewrite) concatenate(ctx context.Context, lake *Lake, writer *parquet.Writer) error {
+	kept := roaring.New()
+	for i, f := range r.inputs {
+		if int64(r.dead[i].GetCardinality()) == f.rows {
+			continue
+		}
+		serialAt := f.serials()
+		err := lake.EachRow(ctx, f.path, f.size, r.fields, func(position int64, data []byte) error {
+			if !r.dead[i].Contains(uint32(position)) {
+				writer.Append(data)
+				kept.Add(uint32(serialAt(position) - r.output.first))
+			}
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if r.output.rows != r.output.span {
+		kept.RunOptimize()
+		r.output.kept = kept
+	}
+	return nil
+}
+
+// source is a sorted input of interleave, at its next live row.
+type source struct {
+	cursor *parquet.Cursor
+	dead   *roaring.Bitmap
+	time   int64
+	ended  bool
+}
+
+// interleave merges inputs that are each sorted by event time.
+func (r *rewrite) interleave(ctx context.Context, lake *Lake, writer *parquet.Writer) error {
+	sources := make([]source, len(r.inputs))
+	for i, f := range r.inputs {
+		reader, stored, err := lake.openFile(ctx, f.path, f.size)
+		if err != nil {
+			return err
+		}
+		defer stored.Close()
+		sources[i] = source{cursor: reader.Rows(ctx, r.fields), dead: r.dead[i]}
+		if err := r.advance(&sources[i]); err != nil {
+			return err
+		}
+	}
+	for {
+		var first *source
+		for i := range sources {
+			if s := &sources[i]; !s.ended && (first == nil || s.time < first.time) {
+				first = s
+			}
+		}
+		if first == nil {
+			return nil
+		}
+		writer.Append(first.cursor.Row())
+		if err := r.advance(first); err != nil {
+			return err
+		}
+	}
+}
+
+func (r *rewrite) advance(s *source) error {
+	for s.cursor.Next() {
+		if !s.dead.Contains(uint32(s.cursor.Position())) {
+			s.time = eventTime(s.cursor.Row(), r.fields, r.sortBy)
+			return nil
+		}
+	}
+	s.ended = true
+	return s.cursor.Err()
+}

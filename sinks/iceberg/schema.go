@@ -1,0 +1,59 @@
+package iceberg
+
+import (
+	ice "github.com/apache/iceberg-go"
+
+	"github.com/taplake/taplake/pipeline/row"
+)
+
+func schemaOf(fields []row.Field) *ice.Schema { return ice.NewSchema(0, nestedFields(fields)...) }
+
+func nestedFields(fields []row.Field) []ice.NestedField {
+	nested := make([]ice.NestedField, len(fields))
+	for i, f := range fields {
+		nested[i] = ice.NestedField{ID: f.ID, Name: f.Name, Type: typeOf(f), Doc: f.Doc, Required: f.Required}
+	}
+	return nested
+}
+
+var primitives = map[row.Kind]ice.Type{
+	row.String: ice.PrimitiveTypes.String, row.JSON: ice.PrimitiveTypes.String, row.Binary: ice.PrimitiveTypes.Binary,
+	row.Long: ice.PrimitiveTypes.Int64, row.Double: ice.PrimitiveTypes.Float64, row.Boolean: ice.PrimitiveTypes.Bool,
+	row.Date: ice.PrimitiveTypes.Date, row.Timestamp: ice.PrimitiveTypes.TimestampTz,
+	row.Decimal: ice.DecimalTypeOf(row.DecimalPrecision, row.DecimalScale),
+}
+
+func typeOf(f row.Field) ice.Type {
+	switch f.Kind {
+	case row.Struct:
+		return &ice.StructType{FieldList: nestedFields(f.Fields)}
+	case row.List:
+		return &ice.ListType{ElementID: f.Elem.ID, Element: typeOf(*f.Elem)}
+	default:
+		return primitives[f.Kind]
+	}
+}
+
+// FieldsOf is the fields of one of taplake's tables. A JSON column comes back as a String.
+func FieldsOf(schema *ice.Schema) []row.Field { return fieldsOf(schema.Fields()) }
+
+func fieldsOf(nested []ice.NestedField) []row.Field {
+	fields := make([]row.Field, len(nested))
+	for i, n := range nested {
+		f := row.Field{ID: n.ID, Name: n.Name, Doc: n.Doc, Required: n.Required}
+		switch t := n.Type.(type) {
+		case *ice.StructType:
+			f.Kind, f.Fields = row.Struct, fieldsOf(t.FieldList)
+		case *ice.ListType:
+			f.Kind, f.Elem = row.List, &fieldsOf([]ice.NestedField{t.ElementField()})[0]
+		default:
+			for kind, primitive := range primitives {
+				if kind != row.JSON && primitive.Equals(t) {
+					f.Kind = kind
+				}
+			}
+		}
+		fields[i] = f
+	}
+	return fields
+}

@@ -1,0 +1,164 @@
+package iceberg
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync/atomic"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/limits"
+)
+
+// Session is one worker's hold on a control.Writer: it adds rows to some tables, deletes rows that
+// the same writer added, and commits all that at once. Only one goroutine may use it. After any
+// error, close it and open another, which starts again from the last commit.
+type Session struct {
+	lake      *Lake
+	writer    control.Writer
+	workspace string
+	stored    storedState
+	tables    []*Table
+	nextFile  int64
+	uploads   *uploads
+	counted   int64 // this session's part of buffered
+
+	compaction *compaction
+	stop       context.CancelFunc
+	background context.Context
+}
+
+// buffered is the bytes of unwritten files in all the sessions of the process.
+var buffered atomic.Int64
+
+// stateFormat is the version of storedState.
+const stateFormat = 1
+
+// storedState is what a session keeps in control.Writer.State.
+type storedState struct {
+	Format int             `json:"format"`
+	Files  []string        `json:"files,omitempty"`
+	Owner  json.RawMessage `json:"owner,omitempty"`
+}
+
+func decodeState(w control.Writer) (state storedState, err error) {
+	if len(w.State) == 0 {
+		return state, nil
+	}
+	if err := json.Unmarshal(w.State, &state); err != nil {
+		return state, fmt.Errorf("state of writer %s: %w", w.ID, err)
+	}
+	if state.Format > stateFormat {
+		return state, fmt.Errorf("writer %s has state of format %d, which is newer than this taplake: upgrade it", w.ID, state.Format)
+	}
+	return state, nil
+}
+
+// StateFiles lists the files under state/ that a writer's last commit needs.
+func StateFiles(w control.Writer) ([]string, error) {
+	state, err := decodeState(w)
+	return state.Files, err
+}
+
+// Open takes a writer, which fences off whoever held it.
+func (l *Lake) Open(ctx context.Context, workspace, writerID string) (*Session, error) {
+	s := &Session{lake: l, workspace: workspace, nextFile: 1}
+	err := l.DB.Update(ctx, func(tx control.Store) (err error) {
+		s.writer, err = tx.TakeWriter(ctx, writerID)
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	if s.stored, err = decodeState(s.writer); err != nil {
+		return nil, err
+	}
+	s.background, s.stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.uploads = newUploads(s.background, l)
+	return s, nil
+}
+
+// Close drops whatever is not committed.
+func (s *Session) Close() {
+	s.stop()
+	_ = s.uploads.wait() // they were cancelled, and their files are not wanted
+	if s.compaction != nil {
+		<-s.compaction.done
+	}
+	buffered.Add(-s.counted)
+	s.counted = 0
+}
+
+// State decodes into target the Commit.State of the writer's last commit, if there was one.
+func (s *Session) State(target any) error {
+	if len(s.stored.Owner) == 0 {
+		return nil
+	}
+	return json.Unmarshal(s.stored.Owner, target)
+}
+
+// PutState stores a file of the owner's own. It stays for as long as each Commit.StateFiles lists it.
+func (s *Session) PutState(ctx context.Context, suffix string, parts ...[]byte) (location string, err error) {
+	location = s.lake.locate("state", pathSafe(s.workspace), s.writer.ID, s.newName(suffix))
+	return location, s.lake.put(ctx, location, parts...)
+}
+
+// GetState reads a file that PutState stored.
+func (s *Session) GetState(ctx context.Context, location string) ([]byte, error) {
+	return s.lake.Objects.Get(ctx, location)
+}
+
+func (s *Session) newName(suffix string) string {
+	s.nextFile++
+	return FileName{Writer: s.writer.ID, Epoch: s.writer.Epoch, Number: s.nextFile - 1, Suffix: suffix}.String()
+}
+
+func (s *Session) owns(location string) bool {
+	name, ok := ParseFileName(location)
+	return ok && name.Writer == s.writer.ID
+}
+
+// Roll starts to upload the files that are full, and the largest one if the process holds too much.
+// Call it after every megabyte or so of rows.
+func (s *Session) Roll() error {
+	const worthClosing = 2 << 20
+	var largest *Table
+	for _, t := range s.tables {
+		if t.buffered() >= limits.FileBytes {
+			if err := t.flush(); err != nil {
+				return err
+			}
+		}
+		if largest == nil || t.buffered() > largest.buffered() {
+			largest = t
+		}
+	}
+	if s.count() > limits.WriteBufferBytes && largest != nil && largest.buffered() > worthClosing {
+		if err := largest.flush(); err != nil {
+			return err
+		}
+		s.count()
+	}
+	return nil
+}
+
+// count brings the session's part of buffered up to date, and returns the total.
+func (s *Session) count() int64 {
+	var held int64
+	for _, t := range s.tables {
+		held += t.buffered()
+	}
+	total := buffered.Add(held - s.counted)
+	s.counted = held
+	return total
+}
+
+// Crowded reports that so many files wait for a commit that it should come now.
+func (s *Session) Crowded() bool {
+	const files = 2000
+	n := 0
+	for _, t := range s.tables {
+		n += len(t.added)
+	}
+	return n >= files
+}

@@ -1,0 +1,201 @@
+package iceberg
+
+import (
+	"context"
+	"fmt"
+	"sort"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	ice "github.com/apache/iceberg-go"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/sinks/parquet"
+)
+
+// Table is a session's part of an Iceberg table: the files that its writer owns.
+type Table struct {
+	session *Session
+	name    control.TableName
+	head    head
+	fields  []row.Field
+
+	files     []*dataFile // by serial; the last one may be open
+	deletes   map[day][]*deleteFile
+	manifests []*manifest
+	next      Serial
+
+	open   *parquet.Writer // fills the last of files
+	events *eventBuffer    // in place of open, in a table that is laid out by event time
+
+	// What the next commit will publish.
+	added     []*dataFile // with new rows
+	compacted []*dataFile // with rows that were there before
+	dropped   []*dataFile
+	fresh     positions // deleted
+	removed   positions // those of fresh that nothing replaces
+}
+
+// positions is some rows of some files.
+type positions map[*dataFile]*roaring.Bitmap
+
+func (p positions) of(f *dataFile) *roaring.Bitmap {
+	if p[f] == nil {
+		p[f] = roaring.New()
+	}
+	return p[f]
+}
+
+// Table joins an existing table to the session. Rows are added with the definition's fields.
+func (s *Session) Table(ctx context.Context, def Definition) (*Table, error) {
+	t := &Table{session: s, name: def.Name, fields: def.Fields, deletes: map[day][]*deleteFile{}, fresh: positions{}, removed: positions{}}
+	if def.EventTime != "" {
+		t.events = &eventBuffer{column: def.EventTime}
+	}
+	if err := t.load(ctx); err != nil {
+		return nil, fmt.Errorf("open table %s: %w", def.Name, err)
+	}
+	s.tables = append(s.tables, t)
+	return t, nil
+}
+
+// SetFields changes the fields of the rows that are added from now on.
+func (t *Table) SetFields(fields []row.Field) error {
+	err := t.flush()
+	t.fields = fields
+	return err
+}
+
+// Next is the serial that the next row will get.
+func (t *Table) Next() Serial { return t.next }
+
+// Append adds a row, given in pieces that each end at the end of a column. In a table that is laid
+// out by event time, rows are sorted before they are numbered, and the result means nothing.
+func (t *Table) Append(parts ...[]byte) Serial {
+	if t.events != nil {
+		t.events.add(t.fields, parts)
+		return 0
+	}
+	t.writer().Append(parts...)
+	return t.number()
+}
+
+// AppendPage adds one column's values for the rows that AppendWithout adds next. Roll only after those.
+func (t *Table) AppendPage(column int, page parquet.Page) { t.writer().AppendPage(column, page) }
+
+// AppendWithout adds a row less the column that AppendPage has given.
+func (t *Table) AppendWithout(column int, parts ...[]byte) {
+	t.writer().AppendWithout(column, parts...)
+	t.number()
+}
+
+func (t *Table) writer() *parquet.Writer {
+	if t.open == nil {
+		t.begin(noDay)
+	}
+	return t.open
+}
+
+func (t *Table) begin(partition day) {
+	t.open = parquet.NewWriter(t.fields, parquet.Options{})
+	t.files = append(t.files, &dataFile{file: file{day: partition}, first: t.next})
+}
+
+func (t *Table) number() Serial {
+	t.next++
+	return t.next - 1
+}
+
+// Replace deletes count rows from first on, which newer rows take the place of.
+func (t *Table) Replace(first Serial, count int) {
+	for s := first; s < first+Serial(count); s++ {
+		f := t.fileOf(s)
+		t.kill(f, f.position(s))
+	}
+}
+
+// Remove deletes a row for good. Unlike a replaced one, it is listed in the commit's Change.
+func (t *Table) Remove(s Serial) {
+	f := t.fileOf(s)
+	position := f.position(s)
+	t.kill(f, position)
+	t.removed.of(f).Add(position)
+}
+
+func (t *Table) kill(f *dataFile, position uint32) {
+	f.dead.Add(position)
+	t.fresh.of(f).Add(position)
+}
+
+func (t *Table) fileOf(s Serial) *dataFile {
+	return t.files[sort.Search(len(t.files), func(i int) bool { return t.files[i].first > s })-1]
+}
+
+func (t *Table) buffered() int64 {
+	switch {
+	case t.events != nil:
+		return t.events.size()
+	case t.open != nil:
+		return int64(t.open.Size())
+	}
+	return 0
+}
+
+// flush closes the rows that are held in memory into files, and starts to upload them.
+func (t *Table) flush() error {
+	if t.events != nil {
+		return t.flushEvents()
+	}
+	return t.closeFile()
+}
+
+func (t *Table) closeFile() error {
+	if t.open == nil {
+		return nil
+	}
+	written, err := t.open.Close(nil)
+	t.open = nil
+	if err != nil {
+		return err
+	}
+	f := t.files[len(t.files)-1]
+	f.span = written.Rows
+	f.path = t.dataPath(fmt.Sprintf(serialsSuffix, f.first, f.span))
+	if err := f.describe(t.head.spec, ice.EntryContentData, written); err != nil {
+		return err
+	}
+	t.added = append(t.added, f)
+	return t.session.uploads.start(f.path, written)
+}
+
+func (t *Table) dataPath(suffix string) string {
+	return t.head.metadata.Location() + "/data/" + t.session.newName(suffix)
+}
+
+func (t *Table) metadataPath(suffix string) string {
+	return t.head.metadata.Location() + "/metadata/" + t.session.newName(suffix)
+}
+
+// Scan calls each with the given fields of every row that the writer has in the table, committed or
+// not. each may delete rows, but not add any.
+func (t *Table) Scan(ctx context.Context, fields []row.Field, each func(Serial, []byte) error) error {
+	if err := t.flush(); err != nil {
+		return err
+	}
+	if err := t.session.uploads.wait(); err != nil {
+		return err
+	}
+	for _, f := range t.files {
+		serialAt := f.serials()
+		err := t.session.lake.EachRow(ctx, f.path, f.size, fields, func(position int64, row []byte) error {
+			if f.dead.Contains(uint32(position)) {
+				return nil
+			}
+			return each(serialAt(position), row)
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
