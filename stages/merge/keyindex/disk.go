@@ -1,0 +1,125 @@
+package keyindex
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/cockroachdb/pebble/v2/objstorage/objstorageprovider"
+	"github.com/cockroachdb/pebble/v2/sstable"
+	"github.com/cockroachdb/pebble/v2/vfs"
+)
+
+// disk is the part of an index that has spilled.
+type disk struct {
+	dir     string
+	options *pebble.Options
+	db      *pebble.DB
+	value   []byte
+}
+
+func (p *Pool) openDisk(dir string) (*disk, error) {
+	options := &pebble.Options{
+		Cache: p.cache, DisableWAL: true, Logger: quiet{pebble.DefaultLogger}, FormatMajorVersion: pebble.FormatMinSupported,
+		// Every spill spans all keys, so merging spills early would rewrite everything each time.
+		L0CompactionThreshold: 16, L0StopWritesThreshold: 1000, MemTableSize: 256 << 10, MaxOpenFiles: 256,
+	}
+	for i := range options.Levels {
+		// Digests do not compress, and most lookups are for keys that are not there.
+		options.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
+		options.Levels[i].FilterPolicy = bloom.FilterPolicy(12)
+	}
+	options.EnsureDefaults()
+	db, err := pebble.Open(dir, options)
+	if err != nil {
+		return nil, fmt.Errorf("open the key index in %s: %w", dir, err)
+	}
+	return &disk{dir: dir, options: options, db: db}, nil
+}
+
+// quiet drops Pebble's notes on its progress.
+type quiet struct{ pebble.Logger }
+
+func (quiet) Infof(string, ...any) {}
+
+func (d *disk) get(key Digest) ([]byte, error) {
+	value, closer, err := d.db.Get(key[:])
+	if errors.Is(err, pebble.ErrNotFound) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	d.value = append(d.value[:0], value...)
+	return d.value, closer.Close()
+}
+
+func (d *disk) each(visit func(Digest, []byte) error) error {
+	entries, err := d.db.NewIter(nil)
+	if err != nil {
+		return err
+	}
+	for entries.First(); entries.Valid() && err == nil; entries.Next() {
+		err = visit(Digest(entries.Key()), entries.Value())
+	}
+	return errors.Join(err, entries.Close())
+}
+
+// ingest adds a table's entries as one sorted file.
+func (d *disk) ingest(t *table) error {
+	if t.count == 0 {
+		return nil
+	}
+	path := filepath.Join(d.dir, "spill")
+	file, err := vfs.Default.Create(path, vfs.WriteCategoryUnspecified)
+	if err == nil {
+		writer := sstable.NewWriter(objstorageprovider.NewFileWritable(file), d.options.MakeWriterOptions(0, d.db.TableFormat()))
+		err = errors.Join(writeSorted(writer, t), writer.Close())
+	}
+	if err == nil {
+		err = d.db.Ingest(context.Background(), []string{path})
+	}
+	if err != nil {
+		return fmt.Errorf("spill the key index to %s: %w", d.dir, err)
+	}
+	return nil
+}
+
+func writeSorted(writer *sstable.Writer, t *table) error {
+	slots := make([]uint64, 0, t.count)
+	for _, slot := range t.slots {
+		if slot != 0 {
+			slots = append(slots, slot)
+		}
+	}
+	slices.SortFunc(slots, func(a, b uint64) int {
+		if a&^placeMask != b&^placeMask {
+			return cmp.Compare(a, b)
+		}
+		return bytes.Compare(t.entry(a)[:digestBytes], t.entry(b)[:digestBytes])
+	})
+	for _, slot := range slots {
+		entry := t.entry(slot)
+		_, value, _ := cutEntry(entry)
+		if err := writer.Set(entry[:digestBytes], value); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *disk) park(dir string) error {
+	if err := d.db.Close(); err != nil {
+		return errors.Join(err, os.RemoveAll(d.dir))
+	}
+	return os.Rename(d.dir, dir)
+}
+
+func (d *disk) remove() error { return errors.Join(d.db.Close(), os.RemoveAll(d.dir)) }

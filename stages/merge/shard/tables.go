@@ -1,0 +1,54 @@
+package shard
+
+import (
+	"github.com/taplake/taplake/pipeline/batch"
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/sinks/iceberg"
+)
+
+// RawFields is the columns of a raw table.
+var RawFields = row.Numbered(
+	row.Field{Name: "topic", Kind: row.String},
+	row.Field{Name: "partition", Kind: row.Long},
+	row.Field{Name: "offset", Kind: row.Long},
+	row.Field{Name: "timestamp", Kind: row.Timestamp, Doc: "The message's Kafka timestamp"},
+	row.Field{Name: "key", Kind: row.Binary},
+	batch.HeadersField,
+	row.Field{Name: "value", Kind: row.Binary, Doc: "The value as it was sent"},
+	row.Field{Name: "merge_key", Kind: row.String, Doc: "The record's key under the plan of its day, as text"},
+	row.Field{Name: "load", Kind: row.Long, Doc: "The load that the message named or was given"},
+	row.Field{Name: "arrival", Kind: row.Long, Doc: "The message's place in the order of arrival"},
+	row.Field{Name: "target_arrival", Kind: row.Long, Doc: "For a tombstone, the arrival of the record that it was about"},
+	row.Field{Name: "loaded_at", Kind: row.Timestamp},
+)
+
+var rawValueColumn = row.Index(RawFields, "value")
+
+// QuarantineFields is the columns of a quarantine table.
+var QuarantineFields = row.Numbered(
+	row.Field{Name: "reason", Kind: row.String},
+	row.Field{Name: "message", Kind: row.String, Doc: "What was wrong"},
+	row.Field{Name: "record", Kind: row.String, Doc: "The refused record or element"},
+	row.Field{Name: "record_bytes", Kind: row.Binary, Doc: "The exact bytes of a record that is not UTF-8"},
+	row.Field{Name: "merge_key", Kind: row.String, Doc: "The record's key, if it could be read"},
+	row.Field{Name: "source_topic", Kind: row.String},
+	row.Field{Name: "source_partition", Kind: row.Long},
+	row.Field{Name: "source_offset", Kind: row.Long},
+	row.Field{Name: tableplan.LoadIDColumn, Kind: row.Long},
+	row.Field{Name: tableplan.LoadedAtColumn, Kind: row.Timestamp},
+)
+
+// Tables defines a tap's tables: the planned ones in the plan's order, then quarantine, then raw.
+func Tables(tap control.Tap, plan *tableplan.Tap) []iceberg.Definition {
+	var defs []iceberg.Definition
+	for i := range plan.Tables {
+		t := &plan.Tables[i]
+		defs = append(defs, iceberg.Definition{Name: tap.Table(t.Name), Fields: t.Fields(), EventTime: t.EventTime})
+	}
+	return append(defs,
+		iceberg.Definition{Name: tap.Quarantine(), Fields: QuarantineFields, Comment: "Records that check refused"},
+		iceberg.Definition{Name: tap.Raw(), Fields: RawFields, Comment: "Every message that the tap received"},
+	)
+}
