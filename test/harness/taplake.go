@@ -4,7 +4,6 @@ package harness
 
 import (
 	"context"
-	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -42,7 +41,8 @@ func (c *Cluster) Start(name string, args ...string) *Process {
 	address, data := FreeAddress(c.t), filepath.Join(c.Dir, name)
 	p := c.Launch(name, map[string]string{
 		"TAPLAKE_KAFKA": c.Kafka(), "TAPLAKE_DATABASE": c.Database, "TAPLAKE_WAREHOUSE": c.Warehouse,
-		"TAPLAKE_TOPIC_PREFIX": c.Name, "TAPLAKE_DATA": data, "TAPLAKE_LISTEN": address, "TAPLAKE_ADMIN_TOKEN": c.Token,
+		"TAPLAKE_TOPIC_PREFIX": c.Name, "TAPLAKE_DATA": data, "TAPLAKE_ADMIN_TOKEN": c.Token,
+		"TAPLAKE_METRICS_LISTEN": address,
 	}, Binary(c.t), args...)
 	p.Data, p.URL = data, "http://"+address
 	return p
@@ -51,34 +51,31 @@ func (c *Cluster) Start(name string, args ...string) *Process {
 // StartAPI runs `taplake api` and points commands at it.
 func (c *Cluster) StartAPI(flags ...string) *Process {
 	c.t.Helper()
-	p := c.Start("api", append([]string{"api"}, flags...)...).Ready()
-	c.URL = p.URL
-	return p
+	return c.serve("api", flags)
+}
+
+// Up runs every stage and the API in one process, and points commands at it.
+func (c *Cluster) Up(flags ...string) *Process {
+	c.t.Helper()
+	return c.serve("up", flags)
+}
+
+func (c *Cluster) serve(verb string, flags []string) *Process {
+	c.t.Helper()
+	address := FreeAddress(c.t)
+	c.URL = "http://" + address
+	p := c.Start(verb, append([]string{verb, "--listen", address}, flags...)...)
+	p.Await(startLimit, func() error {
+		_, err := Get(c.URL+"/readyz", "")
+		return err
+	})
+	return p.Ready()
 }
 
 // StartWorker runs `taplake worker` with the stages and flags in args.
 func (c *Cluster) StartWorker(name string, args ...string) *Process {
 	c.t.Helper()
 	return c.Start(name, append([]string{"worker"}, args...)...).Ready()
-}
-
-// Up runs every stage and the API in one process, and points commands at it.
-func (c *Cluster) Up(flags ...string) *Process {
-	c.t.Helper()
-	p := c.Start("up", append([]string{"up"}, flags...)...).Ready()
-	p.Await(startLimit, func() error {
-		var server struct{ API, Token string }
-		text, err := os.ReadFile(filepath.Join(p.Data, "server.json"))
-		if err == nil {
-			err = json.Unmarshal(text, &server)
-		}
-		if err == nil && server.API != p.URL {
-			return fmt.Errorf("server.json names %s, not %s", server.API, p.URL)
-		}
-		c.URL, c.Token = server.API, server.Token
-		return err
-	})
-	return p
 }
 
 // Ready waits until the process answers /readyz.

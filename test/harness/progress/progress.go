@@ -1,0 +1,49 @@
+//go:build integration || chaos || bench || browser
+
+// Package progress reads how far a cluster has committed, without asking merge to commit as `status --wait` does.
+package progress
+
+import (
+	"context"
+	"testing"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/test/harness"
+)
+
+// Watch is a connection to a cluster's database.
+type Watch struct{ db *control.DB }
+
+// Open connects until the test ends.
+func Open(t testing.TB, c *harness.Cluster) *Watch {
+	t.Helper()
+	db := harness.Must(control.Open(t.Context(), c.Database)).Get(t)
+	t.Cleanup(func() { harness.Check(t, db.Close()) })
+	return &Watch{db}
+}
+
+// Committed counts the messages, of all taps, that every shard has committed. It takes each
+// partition's offsets to start at 0 and to have no gaps.
+func (w *Watch) Committed(ctx context.Context) (int64, error) {
+	var total int64
+	err := w.Offsets(ctx, func(_ int, offset int64) { total += offset })
+	return total, err
+}
+
+// Offsets visits each partition of each tap, with the offset below which every shard has committed.
+func (w *Watch) Offsets(ctx context.Context, visit func(partition int, offset int64)) error {
+	taps, err := w.db.Taps(ctx)
+	if err != nil {
+		return err
+	}
+	for _, tap := range taps {
+		shards, err := w.db.Progress(ctx, tap)
+		if err != nil {
+			return err
+		}
+		for partition := range shards[0].Offsets {
+			visit(partition, control.Committed(tap, shards, partition))
+		}
+	}
+	return nil
+}
