@@ -32,6 +32,8 @@ lint:
 	.ci/tools shellcheck $(SCRIPTS)
 	.ci/tools ruff check --no-cache .
 	.ci/tools mypy .
+	javac -Xlint:all,-path,-classfile -Werror -d "$$(mktemp -d)" test/bench/peers/FlinkJob.java \
+		-cp "$$(deploy/services classpath flink-api org.apache.flink:flink-table-api-java:2.1.1)"
 
 chaos:
 	go test -tags chaos -count=1 -v -timeout 2h ./test/chaos $(FLAGS)

@@ -85,6 +85,14 @@ func (s *Services) administer(statement string) error {
 	return err
 }
 
+// OpenDatabase connects to the cluster's database until the test ends.
+func (c *Cluster) OpenDatabase() *sql.DB {
+	c.t.Helper()
+	db := Must(sql.Open("pgx", c.Database)).Get(c.t)
+	c.t.Cleanup(func() { Check(c.t, db.Close()) })
+	return db
+}
+
 // SetEnv gives this process the keys to MinIO, for a test that opens the warehouse itself.
 func (c *Cluster) SetEnv() {
 	for name, value := range c.Env {

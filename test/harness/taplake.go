@@ -19,6 +19,9 @@ import (
 
 const startLimit = 2 * time.Minute
 
+// OtherStages are those beside check and merge that `status --wait` waits for.
+var OtherStages = []string{"plan"}
+
 var build = sync.OnceValues(func() (string, error) {
 	if given := os.Getenv("TAPLAKE"); given != "" {
 		return filepath.Abs(given)
