@@ -50,6 +50,12 @@ const (
 	BatchBytes = 1 << 20
 	// CheckedBytes is how far a tap's check may run ahead of its last commit. There, check waits.
 	CheckedBytes = 2 << 30
+	// ExpandedBatchBytes is the most that one compressed Kafka batch may hold. At a larger one, its tap fails.
+	ExpandedBatchBytes = 256 << 20
+	// FetchBytes is the memory that a process spends on fetching ahead. Near it, fetches get smaller.
+	FetchBytes = 64 << 20
+	// QuarantineTopicBytes is what a quarantine topic keeps on the embedded broker. Above it, the oldest messages go.
+	QuarantineTopicBytes = 256 << 20
 )
 
 // Merge.

@@ -1,0 +1,156 @@
+package bus
+
+import (
+	"context"
+	"crypto/tls"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"time"
+
+	"github.com/segmentio/kafka-go/protocol"
+	"github.com/segmentio/kafka-go/protocol/apiversions"
+	"github.com/twmb/franz-go/pkg/kbin"
+	"github.com/twmb/franz-go/pkg/kmsg"
+)
+
+const (
+	clientID       = "taplake"
+	dialTimeout    = 10 * time.Second
+	requestTimeout = 30 * time.Second
+	// maxReplyBytes guards against taking another protocol's greeting for the size of a reply.
+	maxReplyBytes = 512 << 20
+)
+
+var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
+
+// conn is an authenticated connection to one broker, with one request in flight at most.
+type conn struct {
+	*protocol.Conn
+	newest  map[int16]int16 // the broker's newest version of each request
+	expires time.Time       // of its SASL session, or zero
+}
+
+func (b *Bus) dial(ctx context.Context, address string) (*conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	socket, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	if err != nil {
+		return nil, linkError{err}
+	}
+	stop := context.AfterFunc(ctx, func() { socket.Close() })
+	c, err := b.greet(ctx, socket, address)
+	if !stop() {
+		return nil, linkError{fmt.Errorf("%s did not answer as a Kafka broker: %w", address, ctx.Err())}
+	}
+	if err != nil {
+		socket.Close()
+		return nil, fmt.Errorf("broker %s: %w", address, err)
+	}
+	return c, nil
+}
+
+// greet secures a socket, agrees on versions and signs in.
+func (b *Bus) greet(ctx context.Context, socket net.Conn, address string) (*conn, error) {
+	if b.tls != nil {
+		config := b.tls.Clone()
+		if config.ServerName == "" {
+			config.ServerName, _, _ = net.SplitHostPort(address) // it was dialled, so it splits
+		}
+		secured := tls.Client(socket, config)
+		if err := secured.HandshakeContext(ctx); err != nil {
+			return nil, b.explainHandshake(err)
+		}
+		socket = secured
+	}
+	c := &conn{Conn: protocol.NewConn(socket, clientID)}
+	if err := c.agreeOnVersions(); err != nil {
+		return nil, b.explainGreeting(err)
+	}
+	if b.mechanism != nil {
+		if err := c.signIn(ctx, b.mechanism); err != nil {
+			return nil, fmt.Errorf("SASL %s: %w", b.mechanism.Name(), err)
+		}
+	}
+	return c, nil
+}
+
+func (c *conn) agreeOnVersions() error {
+	reply, err := call[*apiversions.Response](c, &apiversions.Request{})
+	if err != nil {
+		return err
+	}
+	c.newest = make(map[int16]int16, 3)
+	agreed := map[protocol.ApiKey]int16{}
+	for _, api := range reply.ApiKeys {
+		switch key := protocol.ApiKey(api.ApiKey); key {
+		case protocol.Fetch, protocol.Metadata, protocol.DeleteRecords:
+			c.newest[api.ApiKey] = api.MaxVersion
+		case protocol.SyncGroup, protocol.Heartbeat:
+			// In later versions kafka-go cannot read a refused sync, and misplaces a heartbeat's error.
+			agreed[key] = min(api.MaxVersion, safeGroupVersion[key])
+		default:
+			if key <= protocol.CreatePartitions {
+				agreed[key] = key.SelectVersion(api.MinVersion, api.MaxVersion)
+			}
+		}
+	}
+	c.SetVersions(agreed)
+	return codeError(reply.ErrorCode)
+}
+
+var safeGroupVersion = map[protocol.ApiKey]int16{protocol.SyncGroup: 3, protocol.Heartbeat: 0}
+
+// call makes a request of kafka-go's, whose reply has the type R.
+func call[R protocol.Message](c *conn, request protocol.Message) (R, error) {
+	reply, err := c.RoundTrip(request)
+	if err != nil {
+		var none R
+		return none, linkError{err}
+	}
+	return reply.(R), nil
+}
+
+// exchange makes a request of kmsg's, in at most the version that it is set to. The reply's byte
+// slices point into the buffer, which the caller releases.
+func exchange[R kmsg.Response](c *conn, request kmsg.Request) (reply R, _ *buffer, err error) {
+	request.SetVersion(min(request.GetVersion(), c.newest[request.Key()]))
+	if _, err := c.Write(formatter.AppendRequest(nil, request, 0)); err != nil {
+		return reply, nil, linkError{err}
+	}
+	frame, err := c.readFrame()
+	if err != nil {
+		return reply, nil, linkError{err}
+	}
+	reply = request.ResponseKind().(R)
+	body := kbin.Reader{Src: frame.bytes}
+	body.Int32() // the correlation ID, which one request at a time has no use for
+	if reply.IsFlexible() {
+		kmsg.SkipTags(&body)
+	}
+	if err := reply.ReadFrom(body.Src); err != nil {
+		frame.release()
+		return reply, nil, linkError{fmt.Errorf("unreadable reply: %w", err)}
+	}
+	return reply, frame, nil
+}
+
+func (c *conn) readFrame() (*buffer, error) {
+	var prefix [4]byte
+	if _, err := io.ReadFull(c, prefix[:]); err != nil {
+		return nil, err
+	}
+	size := int(binary.BigEndian.Uint32(prefix[:]))
+	if size > maxReplyBytes {
+		return nil, errors.New("the reply is not Kafka's")
+	}
+	frame := newBuffer(size)
+	frame.bytes = frame.bytes[:size]
+	if _, err := io.ReadFull(c, frame.bytes); err != nil {
+		frame.release()
+		return nil, err
+	}
+	return frame, nil
+}

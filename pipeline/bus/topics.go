@@ -1,0 +1,192 @@
+package bus
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/segmentio/kafka-go"
+	"github.com/segmentio/kafka-go/protocol/createpartitions"
+	"github.com/segmentio/kafka-go/protocol/createtopics"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/taplake/taplake/pipeline/limits"
+)
+
+// Use is what a topic is for, which decides how long it keeps messages.
+type Use int
+
+// The uses.
+const (
+	Source     Use = iota // the cluster's retention; on the embedded broker, until it is committed
+	Quarantine            // the cluster's retention; on the embedded broker, limits.QuarantineTopicBytes
+	Checked               // until it is committed
+	Signals               // briefly: its messages only wake their readers
+)
+
+// TopicSpec describes a topic to create.
+type TopicSpec struct {
+	Name       string
+	Partitions int
+	Use        Use
+}
+
+const (
+	adminTimeoutMs = int32(20 * time.Second / time.Millisecond)
+	// wrappedBytes has room for the largest source message and what check adds to it. Brokers hang up
+	// on a request of 100 MiB.
+	wrappedBytes = limits.MessageBytes * 3 / 2
+)
+
+// EnsureTopics creates the topics that are missing, adds partitions to those that have too few, and
+// returns once all of them can be written. It leaves the settings of an existing topic alone.
+func (b *Bus) EnsureTopics(ctx context.Context, specs ...TopicSpec) error {
+	names := make([]string, len(specs))
+	for i, spec := range specs {
+		names[i] = spec.Name
+	}
+	return retry(ctx, func() error {
+		topics, err := b.describe(ctx, names)
+		if err != nil {
+			return err
+		}
+		var missing, narrow []TopicSpec
+		for _, spec := range specs {
+			switch t := topics[spec.Name]; {
+			case errors.Is(t.Err, ErrNoTopic):
+				missing = append(missing, spec)
+			case t.Err != nil:
+				return fmt.Errorf("topic %s: %w", spec.Name, t.Err)
+			case t.Partitions < spec.Partitions:
+				narrow = append(narrow, spec)
+			}
+		}
+		if len(missing)+len(narrow) == 0 {
+			return nil
+		}
+		if err := errors.Join(b.createTopics(ctx, missing), b.addPartitions(ctx, narrow)); err != nil {
+			return err
+		}
+		return fmt.Errorf("new partitions are not listed yet: %w", kafka.LeaderNotAvailable) // so look again
+	})
+}
+
+func (b *Bus) createTopics(ctx context.Context, specs []TopicSpec) error {
+	if len(specs) == 0 {
+		return nil
+	}
+	request := &createtopics.Request{TimeoutMs: adminTimeoutMs}
+	for _, spec := range specs {
+		request.Topics = append(request.Topics, createtopics.RequestTopic{
+			Name: spec.Name, NumPartitions: int32(max(spec.Partitions, 1)),
+			ReplicationFactor: int16(cmp.Or(b.config.Replication, -1)), Configs: b.settings(spec.Use),
+		})
+	}
+	return b.onController(ctx, func(c *conn) error {
+		reply, err := call[*createtopics.Response](c, request)
+		if err != nil {
+			return err
+		}
+		for _, t := range reply.Topics {
+			if t.ErrorCode != 0 && kafka.Error(t.ErrorCode) != kafka.TopicAlreadyExists {
+				return fmt.Errorf("create topic %s: %w", t.Name, detailedError(t.ErrorCode, t.ErrorMessage))
+			}
+		}
+		return nil
+	})
+}
+
+func (b *Bus) settings(use Use) (settings []createtopics.RequestConfig) {
+	set := func(name string, value int64) {
+		settings = append(settings, createtopics.RequestConfig{Name: name, Value: strconv.FormatInt(value, 10)})
+	}
+	if use == Source {
+		set("max.message.bytes", limits.MessageBytes)
+	} else {
+		set("max.message.bytes", wrappedBytes)
+	}
+	switch {
+	case use == Signals:
+		set("retention.bytes", 1<<20)
+		set("segment.bytes", 1<<20)
+	case use == Quarantine && b.Embedded():
+		set("retention.bytes", limits.QuarantineTopicBytes)
+	case use == Checked && !b.Embedded():
+		set("segment.bytes", 2*limits.MessageBytes) // only whole segments leave the disk
+	}
+	return settings
+}
+
+func (b *Bus) addPartitions(ctx context.Context, specs []TopicSpec) error {
+	if len(specs) == 0 {
+		return nil
+	}
+	request := &createpartitions.Request{TimeoutMs: adminTimeoutMs}
+	for _, spec := range specs {
+		request.Topics = append(request.Topics, createpartitions.RequestTopic{Name: spec.Name, Count: int32(spec.Partitions)})
+	}
+	return b.onController(ctx, func(c *conn) error {
+		reply, err := call[*createpartitions.Response](c, request)
+		if err != nil {
+			return err
+		}
+		for _, t := range reply.Results {
+			// Kafka calls it invalid when someone else has just added them.
+			if t.ErrorCode != 0 && kafka.Error(t.ErrorCode) != kafka.InvalidPartitionNumber {
+				return fmt.Errorf("add partitions to topic %s: %w", t.Name, detailedError(t.ErrorCode, t.ErrorMessage))
+			}
+		}
+		return nil
+	})
+}
+
+func (b *Bus) onController(ctx context.Context, use func(*conn) error) error {
+	b.mu.Lock()
+	controller := b.controller
+	b.mu.Unlock()
+	address, err := b.address(controller)
+	if err != nil {
+		return err
+	}
+	return b.onBroker(ctx, address, requestTimeout, use)
+}
+
+// Trim deletes a partition's messages below an offset. On the embedded broker it leaves the last one,
+// since a partition that is empty there starts again at offset 0.
+func (b *Bus) Trim(ctx context.Context, topic string, partition int, below int64) error {
+	spans, err := b.Offsets(ctx, topic)
+	if err != nil || partition >= len(spans) {
+		return err
+	}
+	span := spans[partition]
+	if below > span.End {
+		return nil // an offset of the topic that once had this name
+	}
+	if b.Embedded() {
+		below = min(below, span.End-1)
+	}
+	if below <= span.Start {
+		return nil
+	}
+	request := &kmsg.DeleteRecordsRequest{Version: 2, TimeoutMillis: adminTimeoutMs, Topics: []kmsg.DeleteRecordsRequestTopic{{
+		Topic: topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: int32(partition), Offset: below}},
+	}}}
+	return b.onLeader(ctx, topic, partition, func(c *conn, _ Topic) error {
+		reply, frame, err := exchange[*kmsg.DeleteRecordsResponse](c, request)
+		if err != nil {
+			return err
+		}
+		frame.release()
+		for _, t := range reply.Topics {
+			for _, p := range t.Partitions {
+				if kafka.Error(p.ErrorCode) != kafka.OffsetOutOfRange { // someone else has trimmed further
+					return codeError(p.ErrorCode)
+				}
+			}
+		}
+		return nil
+	})
+}
