@@ -5,4 +5,5 @@ var routes = []interface{ endpoint() Endpoint }{
 	Health, Ready,
 	ListWorkspaces, CreateWorkspace, SetWorkspace,
 	ListTokens, CreateToken, RevokeToken,
+	RunQuery, ConnectTrino,
 }

@@ -7,6 +7,8 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/sinks/objects"
+	"github.com/taplake/taplake/sinks/sql"
 )
 
 // Server holds what the handlers work with.
@@ -16,6 +18,9 @@ type Server struct {
 	// AdminToken, if not empty, opens everything in every workspace. It is not stored.
 	AdminToken string
 	Version    string
+	// SQL runs the queries.
+	SQL     sql.Engine
+	Objects objects.Store
 
 	endpoints []Endpoint
 }

@@ -7,5 +7,7 @@ var verbs = []func(*app) *cobra.Command{
 	(*app).inferCommand,
 	(*app).tokenCommand,
 	(*app).workspaceCommand,
+	(*app).queryCommand,
+	(*app).trinoConfigCommand,
 	(*app).versionCommand,
 }

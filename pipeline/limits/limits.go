@@ -95,3 +95,17 @@ const (
 	// InferredKeys is how many values of a field infer compares before it takes the field for unique.
 	InferredKeys = 200_000
 )
+
+// Queries in the embedded engine.
+const (
+	// QueriesAtOnce is how many queries a process runs together. Further ones wait.
+	QueriesAtOnce = 4
+	// QueryMemoryBytes is the memory of one query. Above it the query spills to disk, or fails if it cannot.
+	QueryMemoryBytes = 1 << 30
+	// QueryDiskBytes is how much one query may spill, and how much it may fetch from S3. Above it, it fails.
+	QueryDiskBytes = 16 << 30
+	// SurveyRows is the longest answer to a query of information_schema. A longer one is refused.
+	SurveyRows = 1_000_000
+	// QueryTime is the longest that a query runs. Then it fails.
+	QueryTime = 10 * time.Minute
+)

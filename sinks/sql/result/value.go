@@ -1,6 +1,10 @@
 package result
 
 import (
+	"database/sql"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -8,6 +12,49 @@ import (
 
 	"github.com/go-faster/jx"
 )
+
+// Copy hands a driver's rows to out, with each value as encode writes it.
+func Copy(rows *sql.Rows, columns int, out Writer, encode func(e *jx.Encoder, column int, value any)) error {
+	values, targets := make([]any, columns), make([]any, columns)
+	for i := range values {
+		targets[i] = &values[i]
+	}
+	encoders, cells := make([]jx.Encoder, columns), make([]json.RawMessage, columns)
+	for rows.Next() {
+		if err := rows.Scan(targets...); err != nil {
+			return err
+		}
+		for i, value := range values {
+			encoders[i].Reset()
+			encode(&encoders[i], i, value)
+			cells[i] = encoders[i].Bytes()
+		}
+		if err := out.Row(cells); err != nil {
+			return err
+		}
+	}
+	return rows.Err()
+}
+
+// EncodeScalar writes a value whose Go type says all about it. Bytes become base64.
+func EncodeScalar(e *jx.Encoder, value any) {
+	switch v := value.(type) {
+	case nil:
+		e.Null()
+	case bool:
+		e.Bool(v)
+	case int64:
+		e.Int64(v)
+	case float64:
+		EncodeFloat(e, v, 64)
+	case []byte:
+		e.Str(base64.StdEncoding.EncodeToString(v))
+	case string:
+		e.Str(v)
+	default:
+		e.Str(fmt.Sprint(v))
+	}
+}
 
 // EncodeFloat writes a number of 32 or 64 bits. JSON has no NaN or infinity, so those become text.
 func EncodeFloat(e *jx.Encoder, v float64, bits int) {

@@ -16,20 +16,15 @@ import (
 //
 // An answer that fails halfway is left unclosed, so no reader takes it for whole.
 type Sender struct {
-	out   *bufio.Writer
-	text  jx.Encoder
-	began bool
+	out  *bufio.Writer
+	text jx.Encoder
 }
 
 // NewSender makes a Sender, which writes nothing before Begin.
 func NewSender(w io.Writer) *Sender { return &Sender{out: bufio.NewWriter(w)} }
 
-// Began reports whether part of an answer may have been written.
-func (s *Sender) Began() bool { return s.began }
-
 // Begin opens the document.
 func (s *Sender) Begin(columns []string) error {
-	s.began = true
 	s.text.ObjStart()
 	s.text.FieldStart("columns")
 	s.text.ArrStart()

@@ -4,7 +4,6 @@ package trino
 import (
 	"context"
 	dbsql "database/sql"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -69,32 +68,11 @@ func (c *Client) Run(ctx context.Context, statement string, out result.Writer) e
 	if err := out.Begin(names); err != nil {
 		return err
 	}
-	if err := copyRows(rows, types, out); err != nil {
+	err = result.Copy(rows, len(types), out, func(e *jx.Encoder, column int, value any) { encode(e, value, types[column]) })
+	if err != nil {
 		return explain(err)
 	}
 	return out.End()
-}
-
-func copyRows(rows *dbsql.Rows, types []string, out result.Writer) error {
-	values, targets := make([]any, len(types)), make([]any, len(types))
-	for i := range values {
-		targets[i] = &values[i]
-	}
-	encoders, cells := make([]jx.Encoder, len(types)), make([]json.RawMessage, len(types))
-	for rows.Next() {
-		if err := rows.Scan(targets...); err != nil {
-			return err
-		}
-		for i, value := range values {
-			encoders[i].Reset()
-			encode(&encoders[i], value, types[i])
-			cells[i] = encoders[i].Bytes()
-		}
-		if err := out.Row(cells); err != nil {
-			return err
-		}
-	}
-	return rows.Err()
 }
 
 func explain(err error) error {

@@ -2,7 +2,6 @@ package trino
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -18,20 +17,10 @@ import (
 // encode writes a value as JSON. Its type is spelled as the driver does, in upper case: ARRAY(ROW(N BIGINT)).
 func encode(e *jx.Encoder, value any, typ string) {
 	switch v := value.(type) {
-	case nil:
-		e.Null()
-	case bool:
-		e.Bool(v)
-	case int64:
-		e.Int64(v)
-	case float64:
-		result.EncodeFloat(e, v, 64)
 	case json.Number:
 		encodeText(e, v.String(), typ)
 	case string:
 		encodeText(e, v, typ)
-	case []byte:
-		e.Base64(v)
 	case time.Time:
 		result.EncodeTime(e, v, layoutOf(typ))
 	case []any:
@@ -55,7 +44,7 @@ func encode(e *jx.Encoder, value any, typ string) {
 		}
 		e.ObjEnd()
 	default:
-		e.Str(fmt.Sprint(v))
+		result.EncodeScalar(e, v)
 	}
 }
 

@@ -1,0 +1,75 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taplake/taplake/api"
+	"github.com/taplake/taplake/api/client"
+	"github.com/taplake/taplake/sinks/sql/trino"
+)
+
+func (a *app) trinoConfigCommand() *cobra.Command {
+	var apiURL, endpoint string
+	cmd := &cobra.Command{
+		Use:   "trino-config DIR",
+		Short: "Write the files that let Trino read the workspace",
+		Long: `Write the files that let Trino read the workspace. They hold new tokens, and the S3 keys
+of this command's AWS_* variables, so only their owner can read them.`,
+		Args: cobra.ExactArgs(1),
+		RunE: a.connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			connection, err := client.Call(cmd.Context(), c, api.ConnectTrino, api.None{})
+			if err != nil {
+				return err
+			}
+			base := strings.TrimRight(cmp.Or(apiURL, c.URL), "/")
+			providers := trino.Catalog{URL: base + "/iceberg", Warehouse: connection.Workspace, Token: connection.Token}
+			if connection.S3 {
+				providers.S3 = s3ForTrino(endpoint)
+			}
+			raw := providers
+			raw.Warehouse, raw.Token = connection.RawWarehouse, connection.RawToken
+			return a.writeSecretFiles(args[0], map[string][]byte{
+				"catalog/providers.properties": providers.Properties(),
+				"operator/raw.properties":      raw.Properties(),
+			})
+		}),
+	}
+	cmd.Flags().StringVar(&apiURL, "api-url", "", "`URL` at which Trino reaches the API (default: as this command does)")
+	cmd.Flags().StringVar(&endpoint, "s3-endpoint", "", "`URL` at which Trino reaches S3 (default: AWS_ENDPOINT_URL)")
+	return cmd
+}
+
+func s3ForTrino(endpoint string) *trino.S3 {
+	s3 := &trino.S3{
+		Endpoint: cmp.Or(endpoint, os.Getenv("AWS_ENDPOINT_URL_S3"), os.Getenv("AWS_ENDPOINT_URL")),
+		Region:   cmp.Or(os.Getenv("AWS_REGION"), os.Getenv("AWS_DEFAULT_REGION"), "us-east-1"),
+	}
+	if os.Getenv("AWS_SESSION_TOKEN") == "" { // keys that expire are of no use in a file
+		s3.AccessKey, s3.SecretKey = os.Getenv("AWS_ACCESS_KEY_ID"), os.Getenv("AWS_SECRET_ACCESS_KEY")
+	}
+	return s3
+}
+
+// writeSecretFiles writes files below a folder for their owner alone, and prints their paths.
+func (a *app) writeSecretFiles(folder string, files map[string][]byte) error {
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		path := filepath.Join(folder, name)
+		if err := os.MkdirAll(filepath.Dir(path), 0o755); err != nil {
+			return err
+		}
+		_ = os.Remove(path) // an old file would keep its mode; if it stays, the write says why
+		if err := os.WriteFile(path, files[name], 0o600); err != nil {
+			return err
+		}
+		fmt.Fprintln(a.stdout, path)
+	}
+	return nil
+}
