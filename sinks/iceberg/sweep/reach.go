@@ -1,0 +1,106 @@
+package sweep
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"hash/maphash"
+	"io"
+
+	"github.com/apache/iceberg-go"
+
+	"github.com/taplake/taplake/sinks/iceberg/scan"
+	"github.com/taplake/taplake/sinks/objects"
+)
+
+// reach is a set of files that are in use. It holds only their hashes; a collision keeps a dead file
+// until the next sweep, which has another seed.
+type reach struct {
+	store objects.Store
+	seed  maphash.Seed
+	files map[uint64]bool
+	read  map[string]bool // the manifest lists and manifests whose files are in the set
+}
+
+func newReach(store objects.Store) *reach {
+	return &reach{store, maphash.MakeSeed(), map[uint64]bool{}, map[string]bool{}}
+}
+
+func (r *reach) add(location string) { r.files[maphash.String(r.seed, location)] = true }
+
+func (r *reach) has(location string) bool { return r.files[maphash.String(r.seed, location)] }
+
+// addTable adds all that a metadata file reaches, through any of its snapshots.
+func (r *reach) addTable(ctx context.Context, location string) error {
+	table, err := scan.Load(ctx, r.store, location)
+	if err != nil {
+		return err
+	}
+	r.add(location)
+	for previous := range table.Metadata.PreviousFiles() {
+		r.add(previous.MetadataFile)
+	}
+	for statistics := range table.Metadata.Statistics() {
+		r.add(statistics.StatisticsPath)
+	}
+	for statistics := range table.Metadata.PartitionStatistics() {
+		r.add(statistics.StatisticsPath)
+	}
+	for _, snapshot := range table.Metadata.Snapshots() {
+		if err := r.follow(ctx, snapshot.ManifestList, func(list io.Reader) error { return r.addManifests(ctx, list) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// follow adds a file that names others, and reads it unless that was done before.
+func (r *reach) follow(ctx context.Context, location string, read func(io.Reader) error) error {
+	if r.read[location] {
+		return nil
+	}
+	r.read[location] = true
+	r.add(location)
+	data, err := r.store.Get(ctx, location)
+	if err != nil {
+		return err
+	}
+	if err := read(bytes.NewReader(data)); err != nil {
+		return fmt.Errorf("%s: %w", location, err)
+	}
+	return nil
+}
+
+func (r *reach) addManifests(ctx context.Context, list io.Reader) error {
+	manifests, err := iceberg.ReadManifestList(list)
+	if err != nil {
+		return err
+	}
+	for _, manifest := range manifests {
+		if err := r.follow(ctx, manifest.FilePath(), func(entries io.Reader) error { return r.addEntries(manifest, entries) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *reach) addEntries(manifest iceberg.ManifestFile, input io.Reader) error {
+	entries, err := iceberg.NewManifestReader(manifest, input)
+	if err != nil {
+		return err
+	}
+	defer entries.Close()
+	for {
+		entry, err := entries.ReadEntry()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+		if entry.Status() != iceberg.EntryStatusDELETED {
+			r.add(entry.DataFile().FilePath())
+		}
+	}
+}
