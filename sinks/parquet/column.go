@@ -23,7 +23,7 @@ type column struct {
 	plain      []byte
 	defs, reps []uint8
 	max        levels
-	indexes    []uint32
+	indexes    []uint16
 	indexed    int
 
 	dictionary dictionary
@@ -44,6 +44,9 @@ func (c *column) startChunk() {
 }
 
 func (c *column) addLevels(def, rep uint8) {
+	if len(c.defs) == cap(c.defs) {
+		c.defs = grow(c.defs, 1)
+	}
 	c.defs = append(c.defs, def)
 	if c.max.rep > 0 {
 		c.reps = append(c.reps, rep)
@@ -61,7 +64,7 @@ func (c *column) extend(n int) []byte {
 }
 
 func (c *column) size() int64 {
-	return c.pages.size + int64(len(c.plain)+len(c.defs)+len(c.reps)+4*len(c.indexes)+c.dictionary.size())
+	return c.pages.size + int64(len(c.plain)+len(c.defs)+len(c.reps)+2*len(c.indexes)+c.dictionary.size())
 }
 
 // settle closes the open page if it is full.
@@ -102,7 +105,7 @@ func (c *column) closeIndexPage() {
 		return
 	}
 	width := max(1, bits.Len(uint(c.dictionary.entries()-1)))
-	page := append(c.startPage(c.indexed, 4*len(c.indexes)), byte(width))
+	page := append(c.startPage(c.indexed, 2*len(c.indexes)), byte(width))
 	c.addPage(c.indexed, encodingDictionary, appendHybrid(page, c.indexes, width))
 	c.chunk.indexPages++
 	c.indexes, c.indexed = c.indexes[:0], 0
@@ -219,6 +222,7 @@ func (c *column) endChunk(body *rope) chunk {
 	c.chunk.CompressedSize = body.size - start
 	done := c.chunk
 	putBuffer(c.plain)
+	putBuffer(c.defs)
 	putBuffer(c.dictionary.plain)
 	c.plain, c.defs, c.reps, c.indexes = nil, nil, nil, nil
 	c.startChunk()

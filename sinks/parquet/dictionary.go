@@ -42,10 +42,10 @@ func valueSize(plain []byte, width int) int {
 
 // index appends the number of each value in plain. It reports false if the dictionary does not pay.
 // The entries are then as they were before the call, and no more can be added.
-func (d *dictionary) index(indexes []uint32, plain []byte) ([]uint32, bool) {
+func (d *dictionary) index(indexes []uint16, plain []byte) ([]uint16, bool) {
 	entries, size := len(d.starts), len(d.plain)
 	var previous []byte
-	var number uint32
+	var number uint16
 	for len(plain) > 0 {
 		value := plain[:valueSize(plain, d.width)]
 		if string(value) != string(previous) {
@@ -70,18 +70,18 @@ func (d *dictionary) pays() bool {
 }
 
 // find gives the number of value, which it adds if it is new.
-func (d *dictionary) find(value []byte) uint32 {
+func (d *dictionary) find(value []byte) uint16 {
 	if 3*len(d.starts) >= len(d.slots) {
 		d.rehash()
 	}
 	mask := uint64(len(d.slots) - 1)
 	for at := maphash.Bytes(hashSeed, value) & mask; ; at = (at + 1) & mask {
-		slot := uint32(d.slots[at])
+		slot := d.slots[at]
 		if slot == 0 {
 			d.starts = append(d.starts, uint32(len(d.plain)))
 			d.plain = append(grow(d.plain, len(value)), value...)
 			d.slots[at] = uint16(len(d.starts))
-			return uint32(len(d.starts) - 1)
+			return d.slots[at] - 1
 		}
 		// A value carries its length, so an entry that starts with it is equal to it.
 		if entry := d.plain[d.starts[slot-1]:]; len(entry) >= len(value) && string(entry[:len(value)]) == string(value) {

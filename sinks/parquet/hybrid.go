@@ -17,7 +17,7 @@ const (
 
 var errShortPage = errors.New("a page ends before its values do")
 
-type small interface{ uint8 | uint32 }
+type small interface{ uint8 | uint16 | uint32 }
 
 func appendHybrid[T small](b []byte, values []T, width int) []byte {
 	packFrom := 0
