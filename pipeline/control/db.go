@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"net/url"
 	"strings"
+	"sync/atomic"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/stdlib"
@@ -27,7 +28,21 @@ type Conn interface {
 
 // Store has a method for each query. Those of a DB run alone; those inside DB.Update or DB.View
 // share a transaction.
-type Store struct{ Conn }
+type Store struct {
+	Conn
+	intercept *atomic.Pointer[Interceptor]
+}
+
+// Interceptor runs in place of a statement, or of the commit of a transaction, and calls act to let
+// that happen. Tests inject faults with one.
+type Interceptor func(act func() error) error
+
+func (s Store) call(act func() error) error {
+	if intercept := *s.intercept.Load(); intercept != nil {
+		return intercept(act)
+	}
+	return act()
+}
 
 // DB is an open control store.
 type DB struct {
@@ -36,10 +51,10 @@ type DB struct {
 	postgres bool
 	// writing queues this process's SQLite transactions, which would otherwise poll for the lock.
 	writing chan struct{}
-
-	// Intercept, if set, runs in place of each Update and must call it. Tests inject faults with it.
-	Intercept func(update func() error) error
 }
+
+// Intercept sets the database's interceptor, or with nil removes it.
+func (db *DB) Intercept(intercept Interceptor) { db.intercept.Store(&intercept) }
 
 const poolSize = 16
 
@@ -60,7 +75,8 @@ func Open(ctx context.Context, address string) (*DB, error) {
 	}
 	db.pool.SetMaxOpenConns(poolSize)
 	db.pool.SetMaxIdleConns(poolSize)
-	db.Conn = db.pool
+	db.Store = Store{db.pool, new(atomic.Pointer[Interceptor])}
+	db.Intercept(nil)
 	if err := db.migrate(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("prepare the database: %w", err), db.pool.Close())
 	}
@@ -105,11 +121,7 @@ func (db *DB) Update(ctx context.Context, change func(Store) error) error {
 			return ctx.Err()
 		}
 	}
-	update := func() error { return db.transact(ctx, nil, change) }
-	if db.Intercept != nil {
-		return db.Intercept(update)
-	}
-	return update()
+	return db.transact(ctx, nil, change)
 }
 
 // View runs read against one consistent state of the database.
@@ -126,9 +138,9 @@ func (db *DB) transact(ctx context.Context, options *sql.TxOptions, body func(St
 	if err != nil {
 		return err
 	}
-	if err := body(Store{tx}); err != nil {
-		_ = tx.Rollback() // body's error is the one that matters
+	defer func() { _ = tx.Rollback() }() // does nothing after a commit, and else another error matters more
+	if err := body(Store{tx, db.intercept}); err != nil {
 		return err
 	}
-	return tx.Commit()
+	return db.call(tx.Commit)
 }

@@ -17,27 +17,32 @@ func NewID() string {
 }
 
 // list runs a query and scans each row into the fields that targets picks from a new T.
-func list[T any](ctx context.Context, s Store, targets func(*T) []any, query string, args ...any) ([]T, error) {
-	rows, err := s.QueryContext(ctx, query, args...)
+func list[T any](ctx context.Context, s Store, targets func(*T) []any, query string, args ...any) (items []T, err error) {
+	err = s.call(func() error {
+		rows, err := s.QueryContext(ctx, query, args...)
+		if err != nil {
+			return err
+		}
+		defer rows.Close()
+		for rows.Next() {
+			var item T
+			if err := rows.Scan(targets(&item)...); err != nil {
+				return err
+			}
+			items = append(items, item)
+		}
+		return rows.Err()
+	})
 	if err != nil {
 		return nil, err
 	}
-	defer rows.Close()
-	var items []T
-	for rows.Next() {
-		var item T
-		if err := rows.Scan(targets(&item)...); err != nil {
-			return nil, err
-		}
-		items = append(items, item)
-	}
-	return items, rows.Err()
+	return items, nil
 }
 
 // one is list for a single row. With none, it says that what was not found.
 func one[T any](ctx context.Context, s Store, what string, targets func(*T) []any, query string, args ...any) (T, error) {
 	var item T
-	err := s.QueryRowContext(ctx, query, args...).Scan(targets(&item)...)
+	err := s.call(func() error { return s.QueryRowContext(ctx, query, args...).Scan(targets(&item)...) })
 	if errors.Is(err, sql.ErrNoRows) {
 		err = fmt.Errorf("%s: %w", what, ErrNotFound)
 	}
@@ -48,18 +53,19 @@ func one[T any](ctx context.Context, s Store, what string, targets func(*T) []an
 func itself[T any](item *T) []any { return []any{item} }
 
 func (s Store) exec(ctx context.Context, query string, args ...any) error {
-	_, err := s.ExecContext(ctx, query, args...)
-	return err
+	return s.execOr(ctx, nil, query, args...)
 }
 
 // execOr runs a statement, and returns none if it changed no row.
 func (s Store) execOr(ctx context.Context, none error, query string, args ...any) error {
-	result, err := s.ExecContext(ctx, query, args...)
-	if err != nil {
-		return err
-	}
-	if n, err := result.RowsAffected(); err != nil || n > 0 {
-		return err
-	}
-	return none
+	return s.call(func() error {
+		result, err := s.ExecContext(ctx, query, args...)
+		if err != nil {
+			return err
+		}
+		if n, err := result.RowsAffected(); err != nil || n > 0 {
+			return err
+		}
+		return none
+	})
 }

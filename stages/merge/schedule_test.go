@@ -1,0 +1,43 @@
+package merge
+
+import (
+	"testing"
+	"time"
+)
+
+type fakeBacklog struct {
+	dirty, urgent bool
+	offset        int64
+}
+
+func (b fakeBacklog) Dirty() bool                       { return b.dirty }
+func (b fakeBacklog) Urgent() bool                      { return b.urgent }
+func (b fakeBacklog) Passed(offsets map[int]int64) bool { return b.offset >= offsets[0] }
+
+func TestWhenAShardCommits(t *testing.T) {
+	s := schedule{every: 5 * time.Second}
+	for _, step := range []struct {
+		why     string
+		second  int64
+		flush   int64
+		backlog fakeBacklog
+		due     bool
+	}{
+		{why: "nothing waits", second: 100},
+		{why: "a record has just come", second: 101, backlog: fakeBacklog{dirty: true}},
+		{why: "it has waited four seconds", second: 105, backlog: fakeBacklog{dirty: true}},
+		{why: "it has waited five", second: 106, backlog: fakeBacklog{dirty: true}, due: true},
+		{why: "someone waits for a later offset", second: 107, flush: 9, backlog: fakeBacklog{dirty: true, offset: 8}},
+		{why: "that offset is reached", second: 107, backlog: fakeBacklog{dirty: true, offset: 9}, due: true},
+		{why: "nobody waits any more", second: 108, backlog: fakeBacklog{dirty: true, offset: 10}},
+		{why: "a load has ended", second: 108, backlog: fakeBacklog{dirty: true, urgent: true}, due: true},
+		{why: "someone waits for what is committed", second: 109, flush: 3, backlog: fakeBacklog{offset: 10}},
+	} {
+		if step.flush > 0 {
+			s.flushAt(map[int]int64{0: step.flush})
+		}
+		if got := s.due(time.Unix(step.second, 0), step.backlog); got != step.due {
+			t.Errorf("%s: due is %t", step.why, got)
+		}
+	}
+}
