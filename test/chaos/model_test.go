@@ -110,7 +110,7 @@ func (m *model) tables(tap string) []table {
 		{"providers." + name, "id, version, cast(day AS varchar), text, score, cardinality(_parable_validation)", main},
 		{"providers." + name + "__tags", "parent_pk, ordinal, version, name", child},
 		{"providers.quarantine." + connection + "__" + tap, "source_partition, source_offset, reason, record", m.quarantine},
-		{"raw." + name, `source_partition, source_offset, from_utf8("key"), from_utf8("value")`, m.raw},
+		{"raw." + name, `"partition", "offset", from_utf8("key"), from_utf8("value")`, m.raw},
 	}
 }
 

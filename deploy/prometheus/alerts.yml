@@ -1,0 +1,63 @@
+# docs/operations.md says what to do about each alert. Every API process exports the same lag, hence max.
+groups:
+  - name: taplake
+    rules:
+      - alert: TaplakeTapStopped
+        expr: max by (tap) (taplake_tap_stopped) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.tap }} has stopped"
+          description: "`taplake status` gives the cause and the command that restarts it."
+
+      - alert: TaplakeLagging
+        expr: max by (stage, tap) (taplake_lag_seconds) > 300
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stage }} is {{ $value | humanizeDuration }} behind on {{ $labels.tap }}"
+          description: Add workers of this stage, up to the tap's partitions for check and its shards for merge.
+
+      - alert: TaplakeStalled
+        expr: >-
+          max by (stage, tap) (min_over_time(taplake_lag_records[10m])) > 0
+          unless sum by (stage, tap) (rate(taplake_records_total[10m])) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Records of {{ $labels.tap }} wait, and {{ $labels.stage }} takes none"
+          description: See that a worker of this stage runs, and read the last error in `taplake status`.
+
+      - alert: TaplakeRetrying
+        expr: sum by (stage, tap) (increase(taplake_errors_total[5m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.stage }} keeps failing on {{ $labels.tap }}"
+          description: Nothing is lost while it retries. `taplake status` has the last error.
+
+      - alert: TaplakeQuarantining
+        expr: >-
+          sum by (tap) (rate(taplake_quarantined_total[15m]))
+          / sum by (tap) (rate(taplake_records_total{stage="check"}[15m])) > 0.01
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the records of {{ $labels.tap }} are refused"
+          description: "`taplake quarantine list` shows them, with their reasons."
+
+      - alert: TaplakeSlowCommits
+        expr: histogram_quantile(0.95, sum by (stage, le) (rate(taplake_commit_seconds_bucket[10m]))) > 10
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "One commit in twenty of {{ $labels.stage }} takes over ten seconds"
+          description: Look at the latency of the bucket and of the database.
+
+      - alert: TaplakeProcessDown
+        expr: up{job="taplake"} == 0 or absent(up{job="taplake"})
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: A taplake process does not answer
+          description: The other workers of its stage take over its work. With none, that stage's lag grows.

@@ -1,0 +1,32 @@
+# promtool test rules deploy/prometheus/alerts_test.yml
+rule_files: [alerts.yml]
+tests:
+  - name: a stage with no worker is stalled, and one that is only busy is not
+    interval: 1m
+    input_series:
+      - {series: 'taplake_lag_records{stage="merge", tap="a"}', values: 100+10x30}
+      - {series: 'taplake_lag_records{stage="merge", tap="b"}', values: 100+10x30}
+      - {series: 'taplake_records_total{stage="merge", tap="b"}', values: 0+500x30}
+    alert_rule_test:
+      - alertname: TaplakeStalled
+        eval_time: 25m
+        exp_alerts:
+          - exp_labels: {severity: critical, stage: merge, tap: a}
+            exp_annotations:
+              summary: Records of a wait, and merge takes none
+              description: See that a worker of this stage runs, and read the last error in `taplake status`.
+
+  - name: a stopped tap alerts once, however many processes report it
+    interval: 1m
+    input_series:
+      - {series: 'taplake_tap_stopped{tap="a", instance="1"}', values: 1+0x5}
+      - {series: 'taplake_tap_stopped{tap="a", instance="2"}', values: 1+0x5}
+      - {series: 'taplake_tap_stopped{tap="b", instance="1"}', values: 0+0x5}
+    alert_rule_test:
+      - alertname: TaplakeTapStopped
+        eval_time: 3m
+        exp_alerts:
+          - exp_labels: {severity: critical, tap: a}
+            exp_annotations:
+              summary: a has stopped
+              description: "`taplake status` gives the cause and the command that restarts it."
