@@ -72,7 +72,7 @@ func (c *crew) dismiss(w *worker) {
 	}
 }
 
-var crash = regexp.MustCompile(`(?m)^(panic: |fatal error: ).*`)
+var crash = regexp.MustCompile(`(?m)^(panic: |fatal error: ).*|a stage panicked.*`)
 
 // stop drains every worker, and fails the test if any process ever crashed by itself.
 func (c *crew) stop() {
