@@ -138,7 +138,7 @@ func BenchmarkShards(b *testing.B) {
 
 	c = s.Cluster(b)
 	c.Settings["TAPLAKE_COMMIT_EVERY"] = "10s"
-	processes := []*harness.Process{c.StartAPI(), c.StartWorker("others", harness.OtherStages...)}
+	processes := []*harness.Process{c.StartAPI(), c.StartWorker("others", harness.Stages(b, "check", "merge")...)}
 	for i := range 4 {
 		for _, stage := range []string{"check", "merge"} {
 			processes = append(processes, c.StartWorker(fmt.Sprint(stage, i), stage))

@@ -53,7 +53,7 @@ func TestNoFaultLosesDoublesOrResurrectsARow(t *testing.T) {
 	c.Settings["TAPLAKE_SESSION_TIMEOUT"] = sessionTimeout.String()
 	c.Settings["TAPLAKE_COMMIT_EVERY"] = "1s"
 	c.StartAPI()
-	c.StartWorker("plan", "plan")
+	c.StartWorker("others", harness.Stages(t, slices.Collect(maps.Keys(stages))...)...)
 	crew := newCrew(t, c)
 
 	stream := newStream(*seed, size)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -18,9 +19,6 @@ import (
 )
 
 const startLimit = 2 * time.Minute
-
-// OtherStages are those beside check and merge that `status --wait` waits for.
-var OtherStages = []string{"plan"}
 
 var build = sync.OnceValues(func() (string, error) {
 	if given := os.Getenv("TAPLAKE"); given != "" {
@@ -35,6 +33,18 @@ var build = sync.OnceValues(func() (string, error) {
 func Binary(t testing.TB) string {
 	t.Helper()
 	return Must(build()).Get(t)
+}
+
+// Stages lists the stages that the binary has, without those named.
+func Stages(t testing.TB, except ...string) (stages []string) {
+	t.Helper()
+	for _, line := range Lines(Must(Output(exec.Command(Binary(t), "__complete", "worker", ""))).Get(t)) {
+		name, _, _ := strings.Cut(line, "\t")
+		if !strings.HasPrefix(name, ":") && !slices.Contains(except, name) {
+			stages = append(stages, name)
+		}
+	}
+	return stages
 }
 
 // Start runs a serving command of taplake on the cluster, and does not wait for it to be ready.

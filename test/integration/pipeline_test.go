@@ -19,9 +19,9 @@ import (
 var shop string
 
 // startShop runs the API and each stage in a process of its own, and applies the shop plugin.
-func startShop(c *harness.Cluster) []*harness.Process {
+func startShop(t *testing.T, c *harness.Cluster) []*harness.Process {
 	processes := []*harness.Process{c.StartAPI()}
-	for _, stage := range []string{"plan", "check", "merge"} {
+	for _, stage := range harness.Stages(t) {
 		processes = append(processes, c.StartWorker(stage, stage))
 	}
 	c.Apply(shop)
@@ -37,7 +37,7 @@ func shipTo(place string) string { return `"ship": {"to": {"address": {"place": 
 // The parts share one cluster, since Trino is slow to start.
 func TestFromKafkaToEveryReader(t *testing.T) {
 	c := harness.New(t)
-	startShop(c)
+	startShop(t, c)
 	topic := c.Topic("shop", "orders")
 	c.Produce(topic,
 		order("a", 1, `"total": 10, "notes": ["old"], "lines": [{"sku": "x"}, {"sku": "y"}, {"sku": "z"}], `+shipTo(`{"city": "Oslo"}`)),

@@ -14,7 +14,7 @@ import (
 // This follows the steps of docs/operations.md.
 func TestARestoredDatabaseCatchesUpFromKafka(t *testing.T) {
 	c := harness.New(t)
-	processes, topic, backup := startShop(c), c.Topic("shop", "orders"), filepath.Join(c.Dir, "backup.dump")
+	processes, topic, backup := startShop(t, c), c.Topic("shop", "orders"), filepath.Join(c.Dir, "backup.dump")
 	postgres := func(program string, args ...string) {
 		path := filepath.Join(c.Env["SERVICES_CACHE"], "programs", "bin", program)
 		harness.Must(harness.Output(exec.CommandContext(t.Context(), path, append(args, "--dbname", c.Database)...))).Get(t)

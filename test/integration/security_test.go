@@ -33,7 +33,7 @@ func TestRecordsFlowThroughSecuredKafka(t *testing.T) {
 			c := harness.New(t)
 			c.Settings = map[string]string{"TAPLAKE_KAFKA_TLS": "true", "TAPLAKE_KAFKA_TLS_CA": file("ca.crt")}
 			maps.Copy(c.Settings, settings)
-			startShop(c)
+			startShop(t, c)
 			c.Run("send", "shop.orders", c.File("orders.jsonl", `{"id": "a", "version": 2, "total": 2}`+"\n"+`{"id": "a", "version": 1, "total": 1}`))
 			harness.SameRows(t, "orders", canonical(t, c.Query("SELECT id, total FROM providers.shop.orders")), []string{`{"id":"a","total":2}`})
 		})
