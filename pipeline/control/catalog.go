@@ -55,6 +55,9 @@ func (s Store) MovePointer(ctx context.Context, n TableName, from, to string) er
 		return s.execOr(ctx, ErrConflict, `UPDATE iceberg_tables SET metadata_location = $4, previous_metadata_location = $5`+
 			whereTable+`AND metadata_location = $6`, n.Catalog, n.Namespace, n.Name, to, from, from)
 	}
+	if err := s.NoteLocation(ctx, to); err != nil {
+		return err
+	}
 	if err := s.exec(ctx, `INSERT INTO iceberg_namespace_properties VALUES ($1, $2, 'exists', 'true')
 		ON CONFLICT DO NOTHING`, n.Catalog, n.Namespace); err != nil {
 		return err
