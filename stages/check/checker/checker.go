@@ -1,35 +1,171 @@
-// Package checker turns a Kafka message into a verdict, as a tap's plan says.
 package checker
 
 import (
-	"errors"
+	"bytes"
+	"fmt"
 
+	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/record"
 	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/stages/check/checker/rules"
+	"github.com/taplake/taplake/stages/check/checker/tape"
 )
 
-// Options says how messages are read.
-type Options struct {
-	// IgnoreHeaders is for an attached topic, whose headers belong to its owners.
-	IgnoreHeaders bool
-}
-
-// Program is a compiled plan. Goroutines may share it.
-type Program struct{}
-
-// Compile prepares a plan for checking.
-func Compile(*tableplan.Tap, Options) (*Program, error) {
-	return nil, errors.New("the checker is not built yet")
-}
-
 // Checker checks messages, for one goroutine.
-type Checker struct{}
+type Checker struct {
+	*Program
+	verdict   record.Verdict
+	tape      tape.Tape
+	validator *rules.Validator
+
+	// What is known about the record on the tape.
+	failures  []rules.Failure
+	complete  bool         // failures has them all
+	root      []tape.Value // the main table's slots
+	synthetic []byte       // the synthetic key, if there is one
+
+	slots      []tape.Value
+	reasons    []rules.Failure // of the row being written
+	mainRow    []byte
+	starts     []int // where each column of mainRow begins
+	childRow   []byte
+	scratch    []byte
+	byName     []tape.Value
+	undeclared undeclaredPaths
+	room       int // how many more bytes the record's rows may take
+	largest    int // the most bytes that the buffers had to hold
+}
 
 // NewChecker makes a checker.
-func (*Program) NewChecker() *Checker { return &Checker{} }
+func (p *Program) NewChecker() *Checker {
+	c := &Checker{Program: p}
+	c.dropBuffers()
+	return c
+}
+
+func (c *Checker) dropBuffers() {
+	*c = Checker{Program: c.Program}
+	c.validator = c.rules.NewValidator(&c.tape)
+}
+
+// keepBytes is the size of record whose buffers a checker holds on to once records are small again.
+const keepBytes = 256 << 10
 
 // Check gives the verdict on m, which is valid until the next call.
-func (*Checker) Check(*record.Message) *record.Verdict { return nil }
+func (c *Checker) Check(m *record.Message) *record.Verdict {
+	if c.largest > keepBytes && len(m.Value) < c.largest/64 {
+		c.dropBuffers()
+	}
+	v := &c.verdict
+	*v = record.Verdict{
+		Seq: record.NoSeq, Key: v.Key[:0], Order: v.Order[:0], Rows: v.Rows[:0], Refusals: v.Refusals[:0], Undeclared: v.Undeclared[:0],
+	}
+	c.undeclared.nextRecord()
+	if r := c.judge(m); r != nil {
+		c.refuse(m, *r)
+	}
+	c.largest = max(c.largest, len(m.Value), cap(c.mainRow), cap(v.Rows)/2)
+	return v
+}
 
-// Redact is a message's value without the excluded top-level fields, or nil if it is no JSON object.
-func Redact(_ []byte, _ []string) []byte { return nil }
+func refusal(reason record.Reason, format string, args ...any) *record.Refusal {
+	return &record.Refusal{Reason: reason, Message: fmt.Sprintf(format, args...)}
+}
+
+// refuse keeps of the verdict only what identifies the message.
+func (c *Checker) refuse(m *record.Message, r record.Refusal) {
+	if len(c.plan.Excluded) > 0 {
+		r.Replaced, r.Payload = true, Redact(m.Value, c.plan.Excluded)
+	}
+	v := &c.verdict
+	v.Kind, v.Rows, v.Undeclared, v.Refusals = record.Refused, v.Rows[:0], v.Undeclared[:0], append(v.Refusals[:0], r)
+}
+
+// judge fills in the verdict, or says why the message is refused.
+func (c *Checker) judge(m *record.Message) *record.Refusal {
+	op, badHeader := c.readHeaders(m.Headers)
+	if op == opLoadEnd {
+		if badHeader != nil {
+			return badHeader
+		}
+		return c.endLoad(unframed(m.Value))
+	}
+	deleting, unreadable := op == opDelete || m.Value == nil, (*record.Refusal)(nil)
+	if deleting && len(m.Value) == 0 {
+		unreadable = c.readMessageKey(m.Key)
+	} else if unreadable = c.parse(unframed(m.Value)); unreadable == nil {
+		deleting = deleting || c.markedDeleted()
+		unreadable = c.identify(deleting)
+	}
+	switch {
+	case badHeader != nil:
+		return badHeader
+	case deleting && c.plan.Deletion != tableplan.Tombstone:
+		return refusal(record.UnexpectedTombstone, "the message is a tombstone, but the tap's deletionSemantics is %s", c.plan.Deletion)
+	case unreadable != nil:
+		return unreadable
+	}
+	c.readOrder()
+	if deleting {
+		c.verdict.Kind, c.verdict.Undeclared = record.Delete, c.verdict.Undeclared[:0]
+		return nil
+	}
+	c.verdict.Kind, c.verdict.Fingerprint = record.Upsert, c.hash()
+	return c.writeRows()
+}
+
+// parse puts a record on the tape. Of one that is beyond a limit, it still tries to read the key.
+func (c *Checker) parse(value []byte) *record.Refusal {
+	if !isObject(value) {
+		if len(value) == 0 {
+			return refusal(record.Malformed, "the value is empty")
+		}
+		return refusal(record.Malformed, "the value is not a JSON object")
+	}
+	if len(value) > limits.RecordBytes {
+		c.salvageKey(value)
+		return refusal(record.TooLarge, "the record has %d bytes, and the limit is %d", len(value), limits.RecordBytes)
+	}
+	switch err := c.tape.Parse(value); {
+	case err == nil:
+		return nil
+	case err.TooDeep:
+		c.salvageKey(value)
+		return refusal(record.TooDeep, "the record nests deeper than %d levels", limits.RecordDepth)
+	default:
+		return refusal(record.Malformed, "the value is not JSON: %s", err)
+	}
+}
+
+func isObject(value []byte) bool {
+	if len(value) > 0 && value[0] != '{' {
+		value = bytes.TrimLeft(value, " \t\r\n")
+	}
+	return len(value) > 0 && value[0] == '{'
+}
+
+// identify validates the record on the tape and reads its key.
+func (c *Checker) identify(deleting bool) *record.Refusal {
+	c.failures, c.complete = c.validator.Validate()
+	c.slots = c.slots[:0]
+	c.root = c.locate(&c.main.shape, tape.Root)
+	if c.plan.SyntheticKey != nil {
+		if r := c.synthesize(deleting); r != nil && c.key.synthetic {
+			return r
+		}
+	}
+	return c.readKey()
+}
+
+// markedDeleted reports whether the record matches the tap's tombstone rule.
+func (c *Checker) markedDeleted() bool {
+	if c.plan.TombstoneRule == nil {
+		return false
+	}
+	v := c.tape.Find(tape.Root, c.plan.TombstoneRule.Path)
+	if c.tombstone == "" || v == tape.None {
+		return c.tape.Kind(v) != tape.Null
+	}
+	c.scratch = c.tape.AppendCanonical(c.scratch[:0], v)
+	return string(c.scratch) == c.tombstone
+}

@@ -207,4 +207,6 @@ func (c *compiler) addObjectChecks(n *node, s *jsonschema.Schema) {
 	}
 }
 
-func (c *Validator) has(object tape.Value, name string) bool { return c.t.Member(object, name) != tape.None }
+func (c *Validator) has(object tape.Value, name string) bool {
+	return c.t.Member(object, name) != tape.None
+}

@@ -1,0 +1,124 @@
+package checker
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/taplake/taplake/pipeline/record"
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/pipeline/timetext"
+	"github.com/taplake/taplake/stages/check/checker/rules"
+	"github.com/taplake/taplake/stages/check/checker/tape"
+)
+
+// peek is what a scalar cell would write for v. It is valid until c.scratch is next used.
+func (c *Checker) peek(scalar *cell, v tape.Value) (value []byte, misfit *rules.Fault) {
+	c.scratch, misfit = c.appendScalar(c.scratch[:0], scalar, v)
+	return c.scratch, misfit
+}
+
+// lack says why a scalar cell writes null for v, or is empty if it does not.
+func (c *Checker) lack(scalar *cell, v tape.Value) string {
+	value, f := c.peek(scalar, v)
+	switch {
+	case !row.IsNull(value):
+		return ""
+	case v == tape.None:
+		return "is missing"
+	case c.tape.Kind(v) == tape.Null:
+		return "is null"
+	}
+	if own := c.failuresIn(v, v+1); f == nil && len(own) > 0 {
+		f = own[0].Fault
+	}
+	if f == nil {
+		return "does not match the schema"
+	}
+	return "does not match the schema (" + f.Keyword + ": " + f.Message + ")"
+}
+
+func (c *Checker) readKey() *record.Refusal {
+	problem := c.lack(c.key, c.root[c.key.slot])
+	if problem == "" {
+		switch key := row.AppendKey(c.verdict.Key[:0], c.key.kind, c.scratch); {
+		case len(key) == 0:
+			problem = "is empty"
+		case c.tape.Lossy() && bytes.ContainsRune(key, utf8.RuneError): // it would be the key of other records too
+			problem = "has half a surrogate pair"
+		default:
+			c.verdict.Key = key
+			return nil
+		}
+	}
+	return refusal(record.MissingKey, "the key %s %s", tape.Pointer(c.key.path...), problem)
+}
+
+// salvageKey reads the key of a record that is too large or too deep, from the members that it
+// needs. A full load can then count the record as seen.
+func (c *Checker) salvageKey(value []byte) {
+	paths := [][]string{c.key.path}
+	if c.key.synthetic {
+		paths = c.plan.SyntheticKey.Fields
+	}
+	part, _ := keepMembers(value, func(name []byte) bool {
+		return slices.ContainsFunc(paths, func(path []string) bool { return path[0] == string(name) })
+	})
+	c.keyFrom(part, false)
+}
+
+func (c *Checker) readOrder() {
+	if c.ordering == nil {
+		return
+	}
+	v := c.root[c.ordering.slot]
+	if value, _ := c.peek(c.ordering, v); row.IsNull(value) {
+		c.verdict.InvalidOrder = c.tape.Kind(v) != tape.Null
+	} else {
+		c.verdict.Order = c.appendOrder(c.verdict.Order, v, value)
+	}
+}
+
+// appendOrder encodes an ordering value, given also as its column has it. The result is stored.
+func (c *Checker) appendOrder(b []byte, v tape.Value, value []byte) []byte {
+	switch c.ordering.kind {
+	case row.Timestamp:
+		instant, _ := timetext.Read(c.tape.Text(v), c.ordering.unit)
+		return instant.AppendOrder(b)
+	case row.Double, row.Decimal:
+		n := c.tape.Number(v)
+		return n.AppendOrder(b)
+	case row.Long:
+		return binary.BigEndian.AppendUint64(b, uint64(row.LongOf(value))^1<<63)
+	case row.Date:
+		days, _ := timetext.Date(c.tape.Text(v))
+		return binary.BigEndian.AppendUint32(b, uint32(days)^1<<31)
+	case row.Boolean:
+		return append(b, value...)
+	default:
+		return append(append(b, row.Present), row.BytesOf(value)...)
+	}
+}
+
+type fingerprintInput struct {
+	pathHash uint64
+	slot     int
+}
+
+func newFingerprintInput(path []string, slot int) fingerprintInput {
+	return fingerprintInput{xxh3.HashString(tape.Pointer(path...)), slot}
+}
+
+// hash is the record's fingerprint. An input that is missing counts as null.
+func (c *Checker) hash() (sum uint64) {
+	if len(c.fingerprint) == 0 {
+		return c.tape.Hash(tape.Root)
+	}
+	for _, input := range c.fingerprint {
+		sum += tape.Mix(input.pathHash, c.tape.Hash(c.root[input.slot]))
+	}
+	return sum
+}
