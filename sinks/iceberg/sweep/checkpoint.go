@@ -8,6 +8,7 @@ import (
 
 	"github.com/taplake/taplake/pipeline/compress"
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/sinks/iceberg"
 )
 
 const checkpointVersion = 1
@@ -20,6 +21,8 @@ type checkpoint struct {
 	Writers map[string]writer   `json:"writers"`
 	// Commits has the last entry of each tap's commit log, by tap ID.
 	Commits map[string]int64 `json:"commits"`
+
+	unnoted []string // the metadata of tables whose folders the database does not list yet
 }
 
 type writer struct {
@@ -34,6 +37,11 @@ func (s Sweeper) takeCheckpoint(ctx context.Context, now time.Time) error {
 	c, err := s.observe(ctx)
 	if err != nil {
 		return err
+	}
+	for _, metadata := range c.unnoted {
+		if err := s.DB.NoteLocation(ctx, metadata); err != nil {
+			return err
+		}
 	}
 	body, err := json.Marshal(c)
 	if err != nil {
@@ -57,7 +65,7 @@ func parseCheckpoint(body []byte) (c checkpoint, err error) {
 
 // observe reads the present.
 func (s Sweeper) observe(ctx context.Context) (checkpoint, error) {
-	c := checkpoint{checkpointVersion, map[string][]string{}, map[string]writer{}, map[string]int64{}}
+	c := checkpoint{Version: checkpointVersion, Tables: map[string][]string{}, Writers: map[string]writer{}, Commits: map[string]int64{}}
 	var writers []control.Writer
 	err := s.DB.View(ctx, func(db control.Store) (err error) {
 		if err := c.readTables(ctx, db); err != nil {
@@ -73,13 +81,13 @@ func (s Sweeper) observe(ctx context.Context) (checkpoint, error) {
 		return err
 	})
 	for _, w := range writers {
-		state, err := s.StateFiles(w)
+		state, err := iceberg.StateFiles(w)
 		c.Writers[w.ID] = writer{Epoch: w.Epoch, Floor: w.FileFloor, State: state, Opaque: err != nil}
 	}
 	return c, err
 }
 
-func (c checkpoint) readTables(ctx context.Context, db control.Store) error {
+func (c *checkpoint) readTables(ctx context.Context, db control.Store) error {
 	locations, err := db.Locations(ctx)
 	if err != nil {
 		return err
@@ -90,21 +98,22 @@ func (c checkpoint) readTables(ctx context.Context, db control.Store) error {
 	current, err := db.MetadataUnder(ctx, "")
 	for _, metadata := range current {
 		location := control.TableLocation(metadata)
-		if known, ours := c.Tables[location]; ours {
-			c.Tables[location] = append(known, metadata)
+		if _, noted := c.Tables[location]; !noted {
+			c.unnoted = append(c.unnoted, metadata)
 		}
+		c.Tables[location] = append(c.Tables[location], metadata)
 	}
 	return err
 }
 
 // mayCommit reports whether the file's writer may still commit it.
-func (c checkpoint) mayCommit(name fileName) bool {
-	w, known := c.Writers[name.writer]
-	return known && (name.epoch > w.Epoch || name.epoch == w.Epoch && name.number >= w.Floor)
+func (c *checkpoint) mayCommit(name iceberg.FileName) bool {
+	w, known := c.Writers[name.Writer]
+	return known && (name.Epoch > w.Epoch || name.Epoch == w.Epoch && name.Number >= w.Floor)
 }
 
 // epochs changes whenever a writer is taken over, and so may have left files behind.
-func (c checkpoint) epochs() (sum int64) {
+func (c *checkpoint) epochs() (sum int64) {
 	for _, w := range c.Writers {
 		sum += w.Epoch
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/objects"
 )
 
@@ -79,7 +80,7 @@ func (p *pass) sweepTable(ctx context.Context, location control.Location) error 
 		}
 	}
 	// No writer can commit to a table that is not in the catalog.
-	left, err := p.sweepFolder(ctx, location.Path, used, func(name fileName) bool { return !dropped && p.mayCommit(name) })
+	left, err := p.sweepFolder(ctx, location.Path, used, func(name iceberg.FileName) bool { return !dropped && p.mayCommit(name) })
 	switch {
 	case err != nil || left > 0:
 		return err
@@ -101,24 +102,25 @@ func (p *pass) sweepState(ctx context.Context) error {
 			}
 		}
 	}
-	_, err := p.sweepFolder(ctx, p.Objects.Root()+"/state", used, func(name fileName) bool {
-		then, ourWriter := p.then.Writers[name.writer]
-		_, ourTap := p.then.Commits[name.tapID()]
-		return !ourWriter && !ourTap || then.Opaque || p.now.Writers[name.writer].Opaque || p.mayCommit(name)
+	_, err := p.sweepFolder(ctx, p.Objects.Root()+"/state", used, func(name iceberg.FileName) bool {
+		then, ourWriter := p.then.Writers[name.Writer]
+		_, ourTap := p.then.Commits[tapOf(name)]
+		return !ourWriter && !ourTap || then.Opaque || p.now.Writers[name.Writer].Opaque || p.mayCommit(name)
 	})
 	return err
 }
 
-func (p *pass) mayCommit(name fileName) bool { return p.then.mayCommit(name) || p.now.mayCommit(name) }
+func (p *pass) mayCommit(name iceberg.FileName) bool { return p.then.mayCommit(name) || p.now.mayCommit(name) }
 
 // sweepFolder deletes the files that are not used, kept or too young, and counts the unused ones that it leaves.
-func (p *pass) sweepFolder(ctx context.Context, folder string, used *reach, keep func(fileName) bool) (left int, err error) {
+func (p *pass) sweepFolder(ctx context.Context, folder string, used *reach, keep func(iceberg.FileName) bool) (left int, err error) {
 	var batch []objects.Object
 	err = p.Objects.List(ctx, folder, func(file objects.Object) error {
 		if used.has(file.Location) {
 			return nil
 		}
-		if name := parseName(file.Location); keep(name) || p.young(file, name) || p.awaited(name) {
+		name, _ := iceberg.ParseFileName(file.Location) // zero for a file that no writer wrote
+		if keep(name) || p.young(file, name) || p.awaited(name) {
 			left++
 			return nil
 		}
@@ -135,10 +137,10 @@ func (p *pass) sweepFolder(ctx context.Context, folder string, used *reach, keep
 }
 
 // young reports whether the checkpoint is too early to speak for a file.
-func (p *pass) young(file objects.Object, name fileName) bool {
+func (p *pass) young(file objects.Object, name iceberg.FileName) bool {
 	limit := p.takenAt
-	if _, known := p.then.Writers[name.writer]; !known {
-		if _, takenSince := p.now.Writers[name.writer]; takenSince {
+	if _, known := p.then.Writers[name.Writer]; !known {
+		if _, takenSince := p.now.Writers[name.Writer]; takenSince {
 			return true
 		}
 		limit = limit.Add(-unownedAge)
@@ -147,9 +149,15 @@ func (p *pass) young(file objects.Object, name fileName) bool {
 }
 
 // awaited reports whether derive or publish has yet to read a commit of the file's tap from before the checkpoint.
-func (p *pass) awaited(name fileName) bool {
-	oldest, logged := p.oldestLogged[name.tapID()]
-	return logged && oldest <= p.then.Commits[name.tapID()]
+func (p *pass) awaited(name iceberg.FileName) bool {
+	oldest, logged := p.oldestLogged[tapOf(name)]
+	return logged && oldest <= p.then.Commits[tapOf(name)]
+}
+
+// tapOf is the ID of the tap whose shard wrote a file. For any other writer it is no tap's ID.
+func tapOf(name iceberg.FileName) string {
+	id, _, _ := strings.Cut(name.Writer, ".")
+	return id
 }
 
 func (p *pass) delete(ctx context.Context, files []objects.Object) error {

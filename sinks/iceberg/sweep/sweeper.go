@@ -47,8 +47,6 @@ type Sweeper struct {
 	// Grace is how long a dead file is kept; zero means DefaultGrace. It must be longer than any query
 	// runs, and than the age of any database backup that may be restored.
 	Grace time.Duration
-	// StateFiles lists the files under state/ that a writer's State names.
-	StateFiles func(control.Writer) ([]string, error)
 }
 
 // Result counts what was deleted.

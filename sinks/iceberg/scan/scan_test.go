@@ -1,0 +1,79 @@
+package scan_test
+
+import (
+	"errors"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/sinks/iceberg/internal/laketest"
+	"github.com/taplake/taplake/sinks/iceberg/scan"
+	"github.com/taplake/taplake/sinks/objects/objectstest"
+)
+
+var issues = control.TableName{Catalog: "main", Namespace: "tracker", Name: "issues"}
+
+// withDeletes has three files of two writers: one partly deleted, one whole and one wholly deleted.
+func withDeletes(t *testing.T) (lake *laketest.Lake, live []int64) {
+	lake = laketest.New(t)
+	a, b := lake.Create(issues, "a"), lake.Create(issues, "b")
+	first := a.Add(1, 2, 3, 4)
+	b.Add(5, 6)
+	third := a.Add(7, 8)
+	a.Table.Remove(first + 1)
+	a.Add()
+	a.Table.Remove(first + 3)
+	a.Table.Replace(third, 2)
+	a.Add()
+	return lake, []int64{1, 3, 5, 6}
+}
+
+func TestRowsAreTheLiveOnesInCommitOrder(t *testing.T) {
+	lake, live := withDeletes(t)
+	table := lake.Current(issues)
+	if ids, err := laketest.IDs(table.Rows(t.Context(), laketest.Fields)); err != nil || !slices.Equal(ids, live) {
+		t.Errorf("got %v, %v; want %v", ids, err, live)
+	}
+	files, err := table.Plan(t.Context())
+	laketest.Check(t, err)
+	rows := scan.Read(t.Context(), lake.Objects, files[:1], laketest.Fields)
+	defer rows.Close()
+	if !rows.Next() || !rows.Next() || rows.Position() != 2 || rows.File().Location != files[0].Location || rows.Next() {
+		t.Errorf("the first file does not end with its live row at position 2: %v", rows.Err())
+	}
+}
+
+func TestAnEmptyTableHasFieldsAndNoRows(t *testing.T) {
+	lake := laketest.New(t)
+	lake.Create(issues, "a")
+	table := lake.Current(issues)
+	if ids, err := laketest.IDs(table.Rows(t.Context(), laketest.Fields)); err != nil || len(ids) > 0 {
+		t.Errorf("got %v, %v", ids, err)
+	}
+	if fields, err := table.Fields(); err != nil || !reflect.DeepEqual(fields, laketest.Fields) {
+		t.Errorf("got %+v, %v", fields, err)
+	}
+	if fields, err := table.Fields("tags"); err != nil || !reflect.DeepEqual(fields, laketest.Fields[1:]) {
+		t.Errorf("got %+v, %v", fields, err)
+	}
+	if _, err := table.Fields("colour"); err == nil || !strings.Contains(err.Error(), "no column colour") {
+		t.Errorf("an unknown column gave %v", err)
+	}
+}
+
+func TestNoFailedReadPassesForTheEnd(t *testing.T) {
+	lake, live := withDeletes(t)
+	table := lake.Current(issues)
+	for call := 0; ; call++ {
+		lake.Faults.FailCall(call, objectstest.Before)
+		ids, err := laketest.IDs(table.Rows(t.Context(), laketest.Fields))
+		if err == nil && !slices.Equal(ids, live) || err != nil && !errors.Is(err, objectstest.ErrInjected) {
+			t.Errorf("with call %d failing, got %v, %v", call, ids, err)
+		}
+		if lake.Faults.Calls() <= call {
+			return
+		}
+	}
+}
