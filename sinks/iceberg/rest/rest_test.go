@@ -20,7 +20,7 @@ import (
 
 const token = "secret"
 
-var oddNames = []string{"課題", "a b", "a+b", "Mixed Case", "50%/x?y#z"}
+var oddNames = []string{"課題", "a b", "a+b", "Mixed Case", "50%x?y#z"}
 
 // serve has two workspaces, and admits its token to the first.
 func serve(t *testing.T, lake *laketest.Lake) string {
@@ -46,6 +46,7 @@ func filled(t *testing.T) *laketest.Lake {
 	lake := laketest.New(t)
 	lake.Create(control.TableName{Catalog: "main", Namespace: "tracker", Name: "issues"}, "a").Add(1, 2, 3)
 	lake.Create(control.TableName{Catalog: "other", Namespace: "hr", Name: "salaries"}, "b")
+	lake.Create(control.TableName{Catalog: "main", Namespace: "tracker", Name: "pulls/open"}, "d")
 	for _, name := range oddNames {
 		lake.Create(control.TableName{Catalog: "main.raw", Namespace: "трекер", Name: name}, "c")
 	}
@@ -68,7 +69,7 @@ func TestIcebergGoReadsThroughIt(t *testing.T) {
 	if _, err := tables.LoadTable(ctx, []string{"hr", "salaries"}); !errors.Is(err, catalog.ErrNoSuchTable) {
 		t.Errorf("another workspace's table: %v", err)
 	}
-	if err := tables.DropTable(ctx, []string{"tracker", "issues"}); !errors.Is(err, client.ErrForbidden) {
+	if err := tables.DropTable(ctx, []string{"tracker", "issues"}); !errors.Is(err, client.ErrEndpointNotSupported) {
 		t.Errorf("drop: %v", err)
 	}
 
@@ -119,6 +120,7 @@ func TestAnswers(t *testing.T) {
 		{"HEAD main/namespaces/tracker", 204, ""},
 		{"HEAD main/namespaces/hr", 404, ""},
 		{"HEAD main/namespaces/tracker/tables/issues", 204, ""},
+		{"HEAD main/namespaces/tracker/tables/pulls%2Fopen", 204, ""},
 		{"HEAD main/namespaces/tracker/tables/nothing", 404, ""},
 		{"GET main/namespaces/tracker/tables/%00%ff", 404, "NoSuchTableException"},
 		{"GET main.raw/namespaces/ТРЕКЕР/tables/mixed+case", 200, "Mixed_Case-"},
