@@ -22,17 +22,30 @@ type disk struct {
 	dir     string
 	options *pebble.Options
 	db      *pebble.DB
+	filter  filter
 	value   []byte
 }
 
-func (p *Pool) openDisk(dir string) (*disk, error) {
+// filterFile holds the filter of a parked index. The number is the version of all that is parked.
+const filterFile = "filter.1"
+
+// reopenDisk opens what park left.
+func (p *Pool) reopenDisk(dir string) (*disk, error) {
+	stored, err := os.ReadFile(filepath.Join(dir, filterFile))
+	if err != nil {
+		return nil, err
+	}
+	return p.openDisk(dir, stored)
+}
+
+func (p *Pool) openDisk(dir string, keys filter) (*disk, error) {
 	options := &pebble.Options{
 		Cache: p.cache, DisableWAL: true, Logger: quiet{pebble.DefaultLogger}, FormatMajorVersion: pebble.FormatMinSupported,
 		// Every spill spans all keys, so merging spills early would rewrite everything each time.
 		L0CompactionThreshold: 16, L0StopWritesThreshold: 1000, MemTableSize: 256 << 10, MaxOpenFiles: 256,
 	}
 	for i := range options.Levels {
-		// Digests do not compress, and most lookups are for keys that are not there.
+		// Digests do not compress, and a key is in few of the files.
 		options.Levels[i].Compression = func() *sstable.CompressionProfile { return sstable.NoCompression }
 		options.Levels[i].FilterPolicy = bloom.FilterPolicy(12)
 	}
@@ -41,7 +54,7 @@ func (p *Pool) openDisk(dir string) (*disk, error) {
 	if err != nil {
 		return nil, fmt.Errorf("open the key index in %s: %w", dir, err)
 	}
-	return &disk{dir: dir, options: options, db: db}, nil
+	return &disk{dir: dir, options: options, db: db, filter: keys}, nil
 }
 
 // quiet drops Pebble's notes on its progress.
@@ -50,6 +63,9 @@ type quiet struct{ pebble.Logger }
 func (quiet) Infof(string, ...any) {}
 
 func (d *disk) get(key Digest) ([]byte, error) {
+	if !d.filter.mayHave(key) {
+		return nil, nil
+	}
 	value, closer, err := d.db.Get(key[:])
 	if errors.Is(err, pebble.ErrNotFound) {
 		return nil, nil
@@ -81,7 +97,7 @@ func (d *disk) ingest(t *table) error {
 	file, err := vfs.Default.Create(path, vfs.WriteCategoryUnspecified)
 	if err == nil {
 		writer := sstable.NewWriter(objstorageprovider.NewFileWritable(file), d.options.MakeWriterOptions(0, d.db.TableFormat()))
-		err = errors.Join(writeSorted(writer, t), writer.Close())
+		err = errors.Join(d.writeSorted(writer, t), writer.Close())
 	}
 	if err == nil {
 		err = d.db.Ingest(context.Background(), []string{path})
@@ -92,7 +108,7 @@ func (d *disk) ingest(t *table) error {
 	return nil
 }
 
-func writeSorted(writer *sstable.Writer, t *table) error {
+func (d *disk) writeSorted(writer *sstable.Writer, t *table) error {
 	slots := make([]uint64, 0, t.count)
 	for _, slot := range t.slots {
 		if slot != 0 {
@@ -107,7 +123,8 @@ func writeSorted(writer *sstable.Writer, t *table) error {
 	})
 	for _, slot := range slots {
 		entry := t.entry(slot)
-		_, value, _ := cutEntry(entry)
+		key, value, _ := cutEntry(entry)
+		d.filter.add(key)
 		if err := writer.Set(entry[:digestBytes], value); err != nil {
 			return err
 		}
@@ -116,10 +133,20 @@ func writeSorted(writer *sstable.Writer, t *table) error {
 }
 
 func (d *disk) park(dir string) error {
-	if err := d.db.Close(); err != nil {
+	if err := errors.Join(d.db.Close(), d.saveFilter()); err != nil {
 		return errors.Join(err, os.RemoveAll(d.dir))
 	}
 	return os.Rename(d.dir, dir)
+}
+
+// saveFilter waits for the disk, because a filter that lost bits would hide keys.
+func (d *disk) saveFilter() error {
+	file, err := os.Create(filepath.Join(d.dir, filterFile))
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(d.filter)
+	return errors.Join(err, file.Sync(), file.Close())
 }
 
 func (d *disk) remove() error { return errors.Join(d.db.Close(), os.RemoveAll(d.dir)) }

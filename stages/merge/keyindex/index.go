@@ -84,7 +84,7 @@ func (x *Index) Shrink() error {
 
 func (x *Index) spill() (err error) {
 	if x.disk == nil {
-		if x.disk, err = x.pool.createDisk(x.name); err != nil {
+		if x.disk, err = x.pool.openDisk(x.pool.live(x.name), newFilter(x.memory.bytes()/8)); err != nil {
 			return err
 		}
 	}

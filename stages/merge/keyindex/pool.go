@@ -24,9 +24,9 @@ type Pool struct {
 	open  atomic.Int64
 }
 
-// NewPool lets indexes hold limit bytes, and a third as much again for what they read back from dir.
+// NewPool lets indexes hold limit bytes, and about a third as much again for finding what is in dir.
 func NewPool(dir string, limit int64) *Pool {
-	return &Pool{dir: dir, limit: limit, cache: pebble.NewCache(limit / 3)}
+	return &Pool{dir: dir, limit: limit, cache: pebble.NewCache(limit / 5)}
 }
 
 // Close frees the pool, once all its indexes are closed.
@@ -37,13 +37,11 @@ func (p *Pool) Open(name, stamp string) (index *Index, found bool) {
 	index = &Index{pool: p, name: name, memory: newTable()}
 	p.open.Add(1)
 	if live := p.live(name); os.Rename(p.parked(name, stamp), live) == nil {
-		index.disk, _ = p.openDisk(live) // one that does not open is read from the log again
+		index.disk, _ = p.reopenDisk(live) // one that does not open is read from the log again
 	}
 	p.tidy(index)
 	return index, index.disk != nil
 }
-
-func (p *Pool) createDisk(name string) (*disk, error) { return p.openDisk(p.live(name)) }
 
 func (p *Pool) live(name string) string { return filepath.Join(p.dir, name+"+"+control.NewID()) }
 
