@@ -80,6 +80,7 @@ func (r *runs) reap() (ended []unitID) {
 
 // repeat calls Run until ctx ends.
 func (r *runs) repeat(ctx context.Context, tap control.Tap, partition int) {
+	r.env.Metrics.Errors.WithLabelValues(r.group.Name, labelOf(tap)) // at zero, so that the first failure shows as a rise
 	for pause := firstPause; ; pause = min(2*pause, lastPause) {
 		if now, ok := r.env.Taps.Get(tap.ID); ok && sameRun(now, tap) {
 			tap = now
@@ -114,10 +115,7 @@ func (e *Env) Report(ctx context.Context, stage string, tap control.Tap, err err
 	if ctx.Err() != nil && errors.Is(err, context.Canceled) {
 		return
 	}
-	label := tap.Workspace
-	if tap.ID != "" {
-		label = tap.Label()
-	}
+	label := labelOf(tap)
 	log := e.Log.With(zap.String("stage", stage), zap.String("tap", label))
 	e.Metrics.Errors.WithLabelValues(stage, label).Inc()
 	var stop stopError
@@ -137,4 +135,12 @@ func (e *Env) Report(ctx context.Context, stage string, tap control.Tap, err err
 	if err != nil && ctx.Err() == nil {
 		log.Warn("could not record that on the tap", zap.Error(err))
 	}
+}
+
+// labelOf names what a unit belongs to, in logs and metrics.
+func labelOf(tap control.Tap) string {
+	if tap.ID == "" {
+		return tap.Workspace
+	}
+	return tap.Label()
 }
