@@ -17,6 +17,8 @@ type Field struct {
 	Fields   []*Field
 	Items    *Field
 	Required bool
+	// Object says that the value is always an object, though Kind may be JSON.
+	Object bool
 	// Own says that the field has the record's own type. It is a Struct with no Fields.
 	Own bool
 	// Cut says that the field is JSON because its type repeats here, or it lies too deep.
@@ -132,7 +134,7 @@ func (u *unfolding) repeats() bool {
 func newField(name string, n *node) *Field {
 	s := shapeOf(n)
 	return &Field{
-		Name: name, Kind: s.kind(), Scalar: s.scalar, Format: s.format, Notes: s.notes, Source: n.source,
+		Name: name, Kind: s.kind(), Object: s.types() == objects, Scalar: s.scalar, Format: s.format, Notes: s.notes, Source: n.source,
 		Values: slices.Sorted(maps.Keys(s.values)), Bounds: slices.Sorted(maps.Keys(s.bounds)),
 	}
 }

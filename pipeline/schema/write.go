@@ -8,51 +8,13 @@ import (
 	"github.com/taplake/taplake/pipeline/document"
 )
 
-// Edit changes how one field is written, and the fields inside it. An array passes Fields on to its items.
-type Edit struct {
-	// Omit leaves the field out.
-	Omit bool `json:"omit,omitempty"`
-	// Notes replaces some of the field's annotations, and ItemNotes some of those of its items.
-	Notes     map[string]json.RawMessage `json:"notes,omitempty"`
-	ItemNotes map[string]json.RawMessage `json:"itemNotes,omitempty"`
-	Fields    map[string]*Edit           `json:"fields,omitempty"`
-}
-
-// ForItems is the part of the edit that is about an array's items.
-func (e *Edit) ForItems() *Edit {
-	if e == nil {
-		return nil
-	}
-	return &Edit{Notes: e.ItemNotes, Fields: e.Fields}
-}
-
-// ForField is the edit of a field of an object, or nil.
-func (e *Edit) ForField(name string) *Edit {
-	if e == nil {
-		return nil
-	}
-	return e.Fields[name]
-}
-
-// Annotate returns a copy of an object with the edit's notes set in it.
-func (e *Edit) Annotate(object *document.Value) *document.Value {
-	if e == nil || len(e.Notes) == 0 {
-		return object
-	}
-	annotated := newObject()
-	text, _ := json.Marshal(e.Notes) // they were JSON when the edit was made
-	notes, _ := document.Parse(text, document.Place{Path: "outputSchema"})
-	for _, m := range slices.Concat(object.Members, notes.Members) {
-		annotated.Set(m.Key, m.Value)
-	}
-	return annotated
-}
-
 // Standalone writes the record's schema as one document of draft 2020-12, with only the keywords
-// that decide whether a value is valid.
-func (d *Document) Standalone() json.RawMessage { return d.write(&writer{}, nil) }
+// that decide whether a value is valid. A field that the edit omits may have any value.
+func (d *Document) Standalone(edit *Edit) json.RawMessage {
+	return d.write(&writer{}, edit.omissions())
+}
 
-// Annotated is like Standalone, but keeps the annotations and applies an edit, which may be nil.
+// Annotated is like Standalone, but has the annotations, and lacks the fields that the edit omits.
 func (d *Document) Annotated(edit *Edit) json.RawMessage {
 	return d.write(&writer{annotated: true}, edit)
 }
@@ -66,13 +28,14 @@ func (d *Document) write(w *writer, edit *Edit) json.RawMessage {
 	out, definitions := newObject(), newObject()
 	out.Set("$schema", document.NewString("https://json-schema.org/draft/2020-12/schema"))
 	w.fill(out, root, edit)
+	w.notes(out, shapeOf(d.record).notes)
 	for i := 0; i < len(w.defined); i++ {
 		definitions.Set(definitionName(i), w.node(w.defined[i], nil))
 	}
 	if len(definitions.Members) > 0 {
 		out.Set("$defs", definitions)
 	}
-	return out.JSON()
+	return edit.Annotate(out).JSON()
 }
 
 type writer struct {
@@ -104,47 +67,59 @@ func (w *writer) node(n *node, edit *Edit) *document.Value {
 	return edit.Annotate(out)
 }
 
-func (w *writer) fill(out *document.Value, n *node, edit *Edit) {
-	var inPlace *Edit // for the schemas that describe the same value
-	if edit != nil && (edit.Fields != nil || edit.ItemNotes != nil) {
-		inPlace = &Edit{Fields: edit.Fields, ItemNotes: edit.ItemNotes}
-	}
-	for _, m := range n.notes.Members {
+func (w *writer) notes(out, notes *document.Value) {
+	for _, m := range notes.Members {
 		if w.annotated && m.Key != "x-rootType" || m.Key == temporalFormat {
 			out.Set(m.Key, m.Value)
 		}
 	}
+}
+
+func (w *writer) fill(out *document.Value, n *node, edit *Edit) {
+	w.notes(out, n.notes)
 	switch {
 	case n.ref == nil:
 	case n.alias() && n.ref.builtin && !w.annotated:
 		w.fill(out, n.ref, nil)
-	case inPlace != nil: // others may share the target, so the edit goes into a copy
-		place(out, sub{keyword: "allOf"}, w.node(n.ref, inPlace))
+	case edit.inner() != nil: // others may share the target, so the edit goes into a copy
+		place(out, sub{keyword: "allOf"}, w.node(n.ref, edit.inner()))
 	default:
 		out.Set("$ref", w.refTo(n.ref))
 	}
 	for _, m := range n.rules.Members {
 		if m.Key == "required" {
-			m.Value = newList(slices.DeleteFunc(slices.Clone(m.Value.Items), func(name *document.Value) bool { return edit.omits(name.Text) })...)
+			m.Value = newList(slices.DeleteFunc(slices.Clone(m.Value.Items), func(name *document.Value) bool {
+				return edit.ForField(name.Text).Omits()
+			})...)
 		}
 		out.Set(m.Key, m.Value)
 	}
 	for _, s := range n.subs {
-		switch {
-		case s.keyword == "properties" && edit.omits(s.name):
-		case s.keyword == "properties":
-			place(out, s, w.node(s.node, edit.ForField(s.name)))
-		case s.keyword == "items":
-			place(out, s, w.node(s.node, inPlace.ForItems()))
-		case applicators[s.keyword].inPlace:
-			place(out, s, w.node(s.node, inPlace))
-		default:
-			place(out, s, w.node(s.node, nil))
+		switch inner := w.editOf(s, edit); {
+		case !inner.Omits():
+			place(out, s, w.node(s.node, inner))
+		case !w.annotated:
+			place(out, s, newObject())
 		}
 	}
 }
 
-func (e *Edit) omits(name string) bool { return e.ForField(name) != nil && e.ForField(name).Omit }
+// editOf is the part of an edit that is about one subschema.
+func (w *writer) editOf(s sub, edit *Edit) *Edit {
+	switch s.keyword {
+	case "properties":
+		return edit.ForField(s.name)
+	case "items":
+		return edit.ForItems()
+	case "allOf", "anyOf":
+		return edit.inner()
+	case "oneOf":
+		if w.annotated { // for checking, an omitted field may be what tells the branches apart
+			return edit.inner()
+		}
+	}
+	return nil
+}
 
 // place puts a written subschema under its keyword.
 func place(out *document.Value, s sub, written *document.Value) {

@@ -1,0 +1,155 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+
+	"github.com/taplake/taplake/pipeline/plugin"
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/pipeline/tableplan"
+)
+
+// accessOf lists the access annotations of a field, without their Ref.
+func accessOf(is *plugin.Annotations) (found tableplan.AccessFields) {
+	add := func(present bool, a tableplan.AccessAnnotation, f tableplan.AccessField) {
+		if f.Annotation = a; present {
+			found = append(found, f)
+		}
+	}
+	type details = tableplan.AccessField
+	resource, parent := cmp.Or(is.Resource, new(plugin.Resource)), cmp.Or(is.Parent, new(plugin.Parent))
+	add(is.Principal != "", tableplan.AccessPrincipal, details{PrincipalKind: is.Principal})
+	add(is.PrincipalRef, tableplan.AccessPrincipalRef, details{})
+	add(is.InactiveWhen != nil, tableplan.AccessInactiveWhen, details{Values: is.InactiveWhen})
+	add(is.GuestWhen != nil, tableplan.AccessGuestWhen, details{Values: is.GuestWhen})
+	add(is.MemberOf != "", tableplan.AccessMemberOf, details{PrincipalKind: is.MemberOf})
+	add(is.Manager, tableplan.AccessManager, details{})
+	add(is.Grants, tableplan.AccessGrants, details{})
+	add(is.Resource != nil, tableplan.AccessResource, details{Tap: resource.Tap})
+	add(is.Subject.On, tableplan.AccessSubject, details{PrincipalKind: is.Subject.Details})
+	add(is.Kind != nil, tableplan.AccessKind, details{Map: is.Kind})
+	add(is.Level != nil, tableplan.AccessLevel, details{Map: is.Level})
+	add(is.Discoverable, tableplan.AccessDiscoverable, details{})
+	add(is.ExpiresAt, tableplan.AccessExpiresAt, details{})
+	add(is.Owner.On, tableplan.AccessOwner, details{Managers: is.Owner.Details.Managers})
+	add(is.Parent != nil, tableplan.AccessParent, details{Tap: parent.Tap, UnlessOwnGrants: parent.Inherit == "unless_own_grants"})
+	add(is.Visibility != nil, tableplan.AccessVisibility, details{Map: is.Visibility})
+	return found
+}
+
+var (
+	aboutPrincipals = []tableplan.AccessAnnotation{
+		tableplan.AccessPrincipal, tableplan.AccessPrincipalRef, tableplan.AccessInactiveWhen, tableplan.AccessGuestWhen,
+		tableplan.AccessMemberOf, tableplan.AccessManager,
+	}
+	allowedOnLists = []tableplan.AccessAnnotation{tableplan.AccessPrincipalRef, tableplan.AccessMemberOf, tableplan.AccessOwner, tableplan.AccessParent}
+	onlyOnce       = []tableplan.AccessAnnotation{
+		tableplan.AccessPrincipal, tableplan.AccessResource, tableplan.AccessKind, tableplan.AccessLevel,
+		tableplan.AccessDiscoverable, tableplan.AccessExpiresAt,
+	}
+)
+
+func isPrincipal(f *field) bool { return f.is.Principal != "" }
+
+// embeddedPrincipal reports whether an annotation is about a principal that the record only embeds,
+// as when an issue's author has the definition of the users tap.
+func (t *tap) embeddedPrincipal(f *field, a tableplan.AccessAnnotation) bool {
+	if !slices.Contains(aboutPrincipals, a) {
+		return false
+	}
+	for around := range f.parent.outwards {
+		i := slices.IndexFunc(around.fields, isPrincipal)
+		if i < 0 || around == t.record {
+			continue
+		}
+		if around.top() {
+			return a != tableplan.AccessInactiveWhen || !around.parent.is.Grants
+		}
+		nearest := first(t.record.where(isPrincipal))
+		return around.link() || aboutAnother(around.fields[i], t.key) || nearest != around.fields[i]
+	}
+	return false
+}
+
+func (t *tap) findAccess() {
+	if own := accessOf(&t.record.is); len(own) > 0 {
+		t.refuse(t.record, "%s is on the record itself; put it on the field that holds the value", own[0].Annotation)
+	}
+	access := tableplan.Access{Model: t.plugin.VisibilityModel, Fields: t.accessFields(t.record)}
+	for f := range t.record.everywhere {
+		if f.items == nil || f.items.Kind.Scalar() && !f.is.Grants {
+			continue
+		}
+		array := tableplan.AccessArray{Array: tableplan.Array{Ref: tableplan.Ref{Source: f.path}}, Grants: f.is.Grants, Fields: t.elementAccess(f)}
+		switch {
+		case !array.Grants && len(array.Fields) == 0:
+		case len(f.path) == 0 || len(f.from(t.record)) > len(f.path):
+			t.refuse(f, "%s has access annotations, but is an array inside an array; give its elements a tap of their own", f)
+		default:
+			access.Arrays = append(access.Arrays, array)
+		}
+	}
+	slices.SortFunc(access.Arrays, func(a, b tableplan.AccessArray) int { return slices.Compare(a.Source, b.Source) })
+	t.plan.Access = locateAccess(access, t.plan)
+}
+
+func (t *tap) elementAccess(array *field) tableplan.AccessFields {
+	if array.items.Kind.Scalar() {
+		kind := cmp.Or(array.items.is.Subject.Details, array.is.Subject.Details)
+		return tableplan.AccessFields{{Annotation: tableplan.AccessSubject, PrincipalKind: kind}}
+	}
+	fields := t.accessFields(array.items)
+	if array.is.Grants && fields.One(tableplan.AccessSubject) == nil && fields.One(tableplan.AccessKind) == nil {
+		t.warn(array, "the grants in %s open nothing; mark a field of each x-accessSubject", array)
+	}
+	return fields
+}
+
+// accessFields lists the annotated fields of a record or of an element, with only the Source of each Ref.
+func (t *tap) accessFields(top *field) (found tableplan.AccessFields) {
+	candidates := slices.Collect(top.inRow)
+	if top != t.record {
+		candidates = append(candidates, top)
+	}
+	for _, f := range candidates {
+		annotations := accessOf(&f.is)
+		if f.items != nil && f.items.Kind.Scalar() {
+			annotations = append(annotations, accessOf(&f.items.is)...)
+		}
+		for _, a := range annotations {
+			if t.embeddedPrincipal(f, a.Annotation) || !t.suits(f, a) {
+				continue
+			}
+			if earlier := found.One(a.Annotation); earlier != nil && slices.Contains(onlyOnce, a.Annotation) {
+				t.refuse(f, "%s is on %s too, and there can be only one; keep it on one of them", a.Annotation, dotted(earlier.Source))
+			}
+			a.Source = f.value().path
+			found = append(found, a)
+		}
+	}
+	slices.SortStableFunc(found, func(a, b tableplan.AccessField) int { return slices.Compare(a.Source, b.Source) })
+	return found
+}
+
+// suits refuses an annotation on a field of the wrong type, and reports whether it is one to list as a field.
+func (t *tap) suits(f *field, a tableplan.AccessField) bool {
+	t.checkTap(f, string(a.Annotation), a.Tap)
+	kind, scalars := f.value().Kind, f.items != nil && f.items.Kind.Scalar()
+	fits, needs := kind.Scalar(), "a scalar"
+	switch {
+	case a.Annotation == tableplan.AccessGrants:
+		fits, needs = scalars || f.items != nil && f.items.Kind == row.Struct, "an array of objects with declared fields, or of user IDs"
+	case a.Annotation == tableplan.AccessSubject && f.is.Grants && scalars:
+		return false
+	case a.Annotation == tableplan.AccessDiscoverable:
+		fits, needs = kind == row.Boolean, "a boolean"
+	case a.Annotation == tableplan.AccessExpiresAt:
+		fits, needs = kind == row.Timestamp, "a date-time"
+	case slices.Contains(allowedOnLists, a.Annotation):
+		fits, needs = fits || scalars, "a scalar or an array of them"
+	}
+	if !fits {
+		t.refuse(f, "%s needs %s, and %s is %s; change its type, or move the annotation", a.Annotation, needs, f, kindText(f.Kind))
+	}
+	return fits && a.Annotation != tableplan.AccessGrants
+}

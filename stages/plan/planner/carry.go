@@ -1,0 +1,57 @@
+package planner
+
+import (
+	"slices"
+
+	"github.com/taplake/taplake/pipeline/tableplan"
+)
+
+// Carry returns the serving plan with the access annotations and the exclusions of a plan that waits
+// for a rebuild, since those must not wait. An annotated field that the serving tables lack is left
+// without a column, and so gives no access. Neither argument is changed.
+func Carry(serving, waiting *tableplan.Tap) *tableplan.Tap {
+	plan := *serving
+	plan.Excluded = slices.Compact(slices.Sorted(slices.Values(slices.Concat(serving.Excluded, waiting.Excluded))))
+	excluded := func(path []string) bool { return len(path) > 0 && slices.Contains(plan.Excluded, path[0]) }
+	plan.Tables = without(plan.Tables, func(table tableplan.Table) bool { return excluded(table.Path) })
+	main := plan.Main()
+	main.Columns = without(main.Columns, func(c tableplan.Column) bool { return excluded(c.Path) })
+	main.ForeignKeys = without(main.ForeignKeys, func(key tableplan.ForeignKey) bool { return main.Column(key.Column) == nil })
+	plan.Embeds = embedsWithout(plan.Embeds, excluded)
+	if plan.Identity != nil {
+		identity := *plan.Identity
+		for _, role := range []**tableplan.Ref{&identity.AccountID, &identity.Email, &identity.Name, &identity.Photo} {
+			if *role != nil && excluded((*role).Source) {
+				*role = nil
+			}
+		}
+		identity.External = without(identity.External, func(id tableplan.ExternalID) bool { return excluded(id.Source) })
+		if plan.Identity = &identity; identity.AccountID == nil && identity.Email == nil {
+			plan.Identity = nil
+		}
+	}
+	plan.Access = locateAccess(waiting.Access, &plan)
+	return &plan
+}
+
+// without is slices.DeleteFunc on a copy.
+func without[T any](list []T, drop func(T) bool) []T {
+	return slices.DeleteFunc(slices.Clone(list), drop)
+}
+
+func embedsWithout(embeds []tableplan.Embed, excluded func([]string) bool) []tableplan.Embed {
+	embeds = without(embeds, func(e tableplan.Embed) bool {
+		if e.Array != nil {
+			return excluded(e.Array.Source)
+		}
+		return excluded(e.Text.Source)
+	})
+	for i := range embeds {
+		e := &embeds[i]
+		e.Context = without(e.Context, func(ref tableplan.Ref) bool { return excluded(ref.Source) })
+		if e.Order != nil && excluded(e.Order.Source) {
+			e.Order = nil
+		}
+	}
+	return embeds
+}

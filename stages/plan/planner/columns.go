@@ -1,0 +1,140 @@
+package planner
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/pipeline/tableplan"
+)
+
+// An object flattens if it has no more fields, and lies no deeper, than this.
+const (
+	flatFields = 20
+	flatLevels = 3
+)
+
+const elementName = "element"
+
+// wanted is a column before names are settled.
+type wanted struct {
+	field *field
+	path  []string
+	claim claim
+}
+
+// columnsOf lists the columns of the table whose rows are top.
+func columnsOf(top *field, marks rowMarks, isMain bool) []wanted {
+	var columns []wanted
+	var add func(fields []*field)
+	add = func(fields []*field) {
+		for _, f := range fields {
+			switch {
+			case empty(f), isMain && len(f.path) == 1 && hasTable(f):
+			case f.link():
+				c := claimFor(f.path)
+				c.want, c.rank = c.want+"_id", respelled
+				columns = append(columns, wanted{f, f.id.path, c})
+			case f.Kind == row.Struct && len(f.fields) <= flatFields && len(f.path) <= flatLevels:
+				add(f.fields)
+			default:
+				columns = append(columns, wanted{f, f.path, claimFor(f.path)})
+			}
+		}
+	}
+	add(top.fields)
+	// Keys and times must be columns, so one inside a struct gets a column beside it.
+	for _, f := range marks.all() {
+		if !slices.ContainsFunc(columns, func(w wanted) bool { return slices.Equal(w.path, f.path) }) {
+			columns = append(columns, wanted{f, f.path, claimFor(f.path)})
+		}
+	}
+	return columns
+}
+
+// empty reports whether the workspace has left nothing of a field to store.
+func empty(f *field) bool {
+	switch {
+	case f.hidden:
+		return true
+	case f.items != nil:
+		return empty(f.items)
+	}
+	return f.Kind == row.Struct && !f.link() && !slices.ContainsFunc(f.fields, func(child *field) bool { return !empty(child) })
+}
+
+// nameColumns makes columns, or the fields of a struct, of what is wanted.
+func nameColumns(all []wanted, serving []tableplan.Column, reserved []string) []tableplan.Column {
+	columns, claims, before := make([]tableplan.Column, len(all)), make([]claim, len(all)), byIdentity(serving)
+	for i, w := range all {
+		was := cmp.Or(before[identityOf(&tableplan.Column{Path: w.path})], new(tableplan.Column))
+		columns[i], claims[i] = newColumn(w.field, was), w.claim
+		columns[i].Path, claims[i].serving, claims[i].name = w.path, was.Name, &columns[i].Name
+	}
+	settle(claims, reserved...)
+	return columns
+}
+
+// newColumn plans all of a column but its name, path and ID. It was the given one in the serving plan.
+func newColumn(f *field, was *tableplan.Column) tableplan.Column {
+	value := f
+	if f.link() {
+		value = f.id
+	}
+	c := tableplan.Column{
+		Kind: value.Kind, TemporalFormat: value.is.TemporalFormat, Reference: value.reference, Domain: domainOf(value),
+		Title: f.is.Title, Description: f.is.Description, Purpose: f.is.Purpose, Icon: f.is.Icon,
+		Role: f.is.SemanticRole, Lineage: lineageOf(f),
+	}
+	switch c.Kind {
+	case row.Struct:
+		fields, reserved := structFields(f)
+		c.Fields = nameColumns(fields, was.Fields, reserved)
+	case row.List:
+		c.Elem = new(newColumn(f.items, cmp.Or(was.Elem, new(tableplan.Column))))
+		c.Elem.Name = elementName
+	}
+	return c
+}
+
+// structFields lists the fields of a struct, which keep their spelling. It reserves each name such as
+// a.b that Iceberg could not tell from the field b of a sibling a.
+func structFields(object *field) (fields []wanted, reserved []string) {
+	for _, f := range object.fields {
+		if empty(f) {
+			continue
+		}
+		w := wanted{f, f.from(object), claim{want: cmp.Or(f.Name, snake("")), path: f.path}}
+		if f.link() {
+			w.path, w.claim.want = f.id.from(object), w.claim.want+"_id"
+		} else if w.claim.rank = joinedAsIs; fold(f.Name) == f.Name {
+			w.claim.rank = asIs
+		}
+		if outer, _, hasDot := strings.Cut(f.Name, "."); hasDot && object.find(outer, false) != nil {
+			reserved = append(reserved, w.claim.want)
+		}
+		fields = append(fields, w)
+	}
+	return fields, reserved
+}
+
+func lineageOf(f *field) tableplan.Lineage {
+	for around := range f.outwards {
+		switch {
+		case around.is.SyntheticField:
+			return tableplan.Synthetic
+		case around.is.InjectedByParent:
+			return tableplan.InjectedByParent
+		}
+	}
+	return ""
+}
+
+func domainOf(f *field) string {
+	parts := []string{strings.ReplaceAll(f.Scalar, "_", "."), f.Format}
+	if len(f.Values) > 0 {
+		parts = append(parts, "enum:"+digest([]byte(strings.Join(f.Values, "\n"))))
+	}
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), " ")
+}

@@ -1,0 +1,142 @@
+package planner
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	"github.com/taplake/taplake/pipeline/document"
+	"github.com/taplake/taplake/pipeline/plugin"
+	"github.com/taplake/taplake/pipeline/schema"
+	"github.com/taplake/taplake/pipeline/tableplan"
+)
+
+// OverlayFormat is the version of a stored overlay.
+const OverlayFormat = 1
+
+// Overlay is a workspace's outputSchema, kept as its difference from the plugin's schema. So it
+// survives an update of the plugin: what it hides stays hidden, and new fields show. Store it as JSON.
+type Overlay struct {
+	Format int          `json:"format"`
+	Edit   *schema.Edit `json:"edit,omitempty"`
+	// Written is the outputSchema as it was sent, and Base a hash of the plugin's schema at that time.
+	Written json.RawMessage `json:"written"`
+	Base    string          `json:"base"`
+}
+
+var outputSchemaPlace = document.Place{Path: "outputSchema"}
+
+// NewOverlay checks an outputSchema for a tap of a plugin that a connection has with the given config.
+// An error is of type plugin.Problems.
+func NewOverlay(p *plugin.Plugin, tapName string, outputSchema, config json.RawMessage) (*Overlay, error) {
+	source, err := sourceOf(p, tapName)
+	if err != nil {
+		return nil, err
+	}
+	base := schema.Read(source)
+	if source.Root, err = document.Parse(outputSchema, outputSchemaPlace); err != nil {
+		return nil, err
+	}
+	narrowed := schema.Read(source)
+	record := narrowed.Record()
+	if problems := slices.Concat(narrowed.Problems, checkAnnotations(narrowed, true)); len(problems) > 0 {
+		return nil, problems.Err()
+	}
+	var d differ
+	overlay := &Overlay{Format: OverlayFormat, Edit: d.field(base.Record(), record, 0), Written: source.Root.JSON(), Base: digest(base.Annotated(nil))}
+	if len(d.problems) > 0 {
+		return nil, d.problems.Err()
+	}
+	if _, err := Plan(p, Options{Config: config, Overlays: map[string]*Overlay{tapName: overlay}}); err != nil {
+		return nil, err
+	}
+	return overlay, nil
+}
+
+// OutputSchema is the workspace's copy of a tap's schema: the plugin's for a nil overlay, what was
+// sent while the plugin's has not changed since, and else the plugin's with the overlay applied.
+func (o *Overlay) OutputSchema(p *plugin.Plugin, tapName string) (json.RawMessage, error) {
+	source, err := sourceOf(p, tapName)
+	if err != nil {
+		return nil, err
+	}
+	if o == nil {
+		return source.Root.JSON(), nil
+	}
+	if base := schema.Read(source); digest(base.Annotated(nil)) != o.Base {
+		return base.Annotated(o.Edit), nil
+	}
+	return o.Written, nil
+}
+
+func sourceOf(p *plugin.Plugin, tapName string) (schema.Source, error) {
+	index := slices.Index(p.TapNames(), tapName)
+	if index < 0 {
+		return schema.Source{}, plugin.Problems{{Message: fmt.Sprintf("the plugin has no tap %s; %s", tapName, document.Hint(tapName, p.TapNames()))}}
+	}
+	return p.SchemaOf(index)
+}
+
+func digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:16])
+}
+
+// checkOverlay lists the exclusions, and refuses to hide a field that the pipeline needs. It runs with
+// every plan, since an update of the plugin can give a part to a field that is hidden already.
+func (t *tap) checkOverlay() {
+	if overlay := t.options.Overlays[t.plan.Name]; overlay != nil && overlay.Format > OverlayFormat {
+		t.problems.Add(outputSchemaPlace, "of the tap %s has format %d, which is newer than this taplake; upgrade it", t.plan.Name, overlay.Format)
+	}
+	for f := range t.record.everywhere {
+		if f.hidden && f.is.Exclude {
+			t.plan.Excluded = append(t.plan.Excluded, f.Name)
+		}
+		if !f.gone() {
+			continue
+		}
+		if part := t.partOf(f); part != "" {
+			t.problems.Add(outputSchemaPlace, "of the tap %s hides %s, which %s; keep that field, without x-exclude", t.plan.Name, f, part)
+		}
+	}
+	slices.Sort(t.plan.Excluded)
+	t.checkServingKeys()
+}
+
+// partOf says why a field cannot be hidden, if it cannot.
+func (t *tap) partOf(f *field) string {
+	top := f
+	for !top.top() {
+		top = top.parent
+	}
+	switch marks := t.marks[top]; {
+	case len(identityRoles(&f.is)) > 0:
+		return "has " + identityRoles(&f.is)[0]
+	case len(accessOf(&f.is)) > 0:
+		return "has " + string(accessOf(&f.is)[0].Annotation)
+	case top.gone(): // the whole child table goes
+	case f == marks.partitionDate:
+		return "is the partition date"
+	case f == marks.eventTime:
+		return "is the event time"
+	case f == marks.ordering && top == t.record:
+		return "is the ordering field"
+	case f == t.key:
+		return "is the merge key"
+	}
+	return ""
+}
+
+// checkServingKeys refuses an exclusion that cannot apply at once, as all must, because the serving
+// tables still merge by the field.
+func (t *tap) checkServingKeys() {
+	main := t.servingTable(nil)
+	for _, name := range append([]string{main.Ordering, main.PartitionDate, main.EventTime}, main.MergeKey...) {
+		if c := main.Column(name); c != nil && c.Origin == tableplan.FromRecord && slices.Contains(t.plan.Excluded, c.Path[0]) {
+			t.problems.Add(outputSchemaPlace, "of the tap %s excludes %s, which its serving tables still depend on; "+
+				"exclude it after the rebuild", t.plan.Name, c.Path[0])
+		}
+	}
+}

@@ -1,0 +1,157 @@
+// Package planner turns a plugin into the plans of its taps, and says what a change of plan takes.
+// It is plain functions: the same input gives the same plan, the same warnings and the same refusal.
+package planner
+
+import (
+	"encoding/json"
+	"errors"
+	"slices"
+
+	"github.com/taplake/taplake/pipeline/document"
+	"github.com/taplake/taplake/pipeline/plugin"
+	"github.com/taplake/taplake/pipeline/schema"
+	"github.com/taplake/taplake/pipeline/tableplan"
+)
+
+// Options is what a connection adds to its plugin. The zero value plans the plugin as it is.
+type Options struct {
+	// Serving has the plans that serve queries now, by tap name. Their names and field IDs stay, and
+	// no table takes the name of one that belongs to a tap which the plugin has lost.
+	Serving map[string]*tableplan.Tap
+	// Config is the connection's ingestionConfig.
+	Config json.RawMessage
+	// Overlays has the workspace's changes to the schemas, by tap name.
+	Overlays map[string]*Overlay
+}
+
+// Result is the plan of each tap, in the plugin's order.
+type Result struct {
+	Taps     []*tableplan.Tap
+	Warnings plugin.Problems
+}
+
+// Plan plans every tap of a plugin. An error is of type plugin.Problems.
+func Plan(p *plugin.Plugin, o Options) (*Result, error) {
+	r := &run{plugin: p, options: o, problems: p.Validate()}
+	for i := range p.Taps {
+		if t := r.readTap(i); t != nil {
+			r.taps = append(r.taps, t)
+		}
+	}
+	// Each step is done for every tap before the next begins, since taps refer to one another.
+	r.each((*tap).linkReferences, (*tap).findKeys, (*tap).linkOwnType, (*tap).layOut)
+	r.nameTables()
+	r.each((*tap).findIdentity, (*tap).findAccess, (*tap).findEmbeds)
+	r.each((*tap).publishForeignKeys, (*tap).decideAudience, (*tap).checkOverlay)
+	if len(r.problems) > 0 {
+		return nil, r.problems.In(p.File).Err()
+	}
+	result := &Result{Warnings: r.warnings.In(p.File).Distinct()}
+	for _, t := range r.taps {
+		t.plan.Schema = t.document.Standalone(t.edit)
+		result.Taps = append(result.Taps, t.plan)
+	}
+	return result, nil
+}
+
+// Load is plugin.Load, but a refusal lists the problems of the schemas too.
+func Load(file string) (*plugin.Plugin, error) { return withAllProblems(plugin.Load(file)) }
+
+// Parse is plugin.Parse, but a refusal lists the problems of the schemas too.
+func Parse(data []byte) (*plugin.Plugin, error) { return withAllProblems(plugin.Parse(data)) }
+
+func withAllProblems(p *plugin.Plugin, err error) (*plugin.Plugin, error) {
+	if err == nil || p == nil {
+		return p, err
+	}
+	_, planErr := Plan(p, Options{})
+	first, _ := errors.AsType[plugin.Problems](err)
+	more, _ := errors.AsType[plugin.Problems](planErr)
+	return nil, slices.Concat(first, more).Err()
+}
+
+// run is one call of Plan.
+type run struct {
+	plugin             *plugin.Plugin
+	options            Options
+	taps               []*tap // less those with no schema to read
+	problems, warnings plugin.Problems
+}
+
+// tap is a tap while it is planned. Planning goes on after a problem, to find the others.
+type tap struct {
+	*run
+	declared *plugin.Tap
+	at       document.Place
+	document *schema.Document
+	edit     *schema.Edit
+	serving  *tableplan.Tap // empty for a new tap
+	record   *field
+	key      *field // nil after a problem
+	marks    map[*field]rowMarks
+	plan     *tableplan.Tap
+}
+
+func (r *run) each(steps ...func(*tap)) {
+	for _, step := range steps {
+		for _, t := range r.taps {
+			step(t)
+		}
+	}
+}
+
+func (r *run) readTap(index int) *tap {
+	declared := &r.plugin.Taps[index]
+	if declared.Schema == nil && declared.SchemaFile != "" { // the file could not be read, as loading has said
+		return nil
+	}
+	source, err := r.plugin.SchemaOf(index)
+	if err != nil {
+		r.problems.Add(plugin.TapPlace(index), "schema is missing or empty; give it a value")
+		return nil
+	}
+	t := &tap{run: r, declared: declared, at: plugin.TapPlace(index), document: schema.Read(source), serving: new(tableplan.Tap)}
+	if serving := r.options.Serving[declared.Name]; serving != nil {
+		t.serving = serving
+	}
+	if overlay := r.options.Overlays[declared.Name]; overlay != nil {
+		t.edit = overlay.Edit
+	}
+	t.record = newField(t.document.Record(), nil, t.edit)
+	r.problems = slices.Concat(r.problems, t.document.Problems, checkAnnotations(t.document, false))
+	r.warnings = slices.Concat(r.warnings, t.document.Warnings, doubtAnnotations(t.document))
+	for f := range t.record.everywhere {
+		t.checkField(f)
+	}
+	t.plan = &tableplan.Tap{
+		Format: tableplan.Format, Name: declared.Name, Provider: r.plugin.Slug, DataKind: declared.Kind(), Deletion: declared.Deletion(),
+		DeduplicateAcrossLoads: declared.DeduplicateAcrossLoads, Shards: declared.ShardCount(),
+	}
+	return t
+}
+
+func (r *run) tapNamed(name string) *tap {
+	for _, t := range r.taps {
+		if t.declared.Name == name {
+			return t
+		}
+	}
+	return nil
+}
+
+// refuse notes a problem with a field.
+func (t *tap) refuse(f *field, format string, args ...any) {
+	t.problems.Add(f.Source.Place(), format, args...)
+}
+
+// warn notes something about a field that is accepted, but probably not meant.
+func (t *tap) warn(f *field, format string, args ...any) {
+	t.warnings.Add(f.Source.Place(), format, args...)
+}
+
+// checkTap refuses an annotation that names a tap which the plugin lacks.
+func (t *tap) checkTap(f *field, annotation, name string) {
+	if name != "" && t.plugin.Tap(name) == nil {
+		t.refuse(f, "%s names the tap %s, which the plugin lacks; %s", annotation, name, document.Hint(name, t.plugin.TapNames()))
+	}
+}

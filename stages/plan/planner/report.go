@@ -1,0 +1,159 @@
+package planner
+
+import (
+	"slices"
+
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/pipeline/tableplan"
+)
+
+// Report is a plan as it is shown: as JSON, or through WriteText.
+type Report struct {
+	Warnings []string    `json:"warnings"`
+	Taps     []TapReport `json:"taps"`
+}
+
+// TapReport shows the tables of one tap.
+type TapReport struct {
+	Name     string             `json:"name"`
+	DataKind tableplan.DataKind `json:"dataKind"`
+	Deletion tableplan.Deletion `json:"deletionSemantics"`
+	Tables   []TableReport      `json:"tables"`
+}
+
+// TableReport shows one table. It has a Class only when it is compared with an earlier plan.
+type TableReport struct {
+	Name          string                 `json:"name"`
+	MergeKey      []string               `json:"mergeKey"`
+	Ordering      *string                `json:"ordering"`
+	PartitionDate *string                `json:"partitionDate"`
+	EventTime     *string                `json:"eventTime"`
+	PartitionedBy *string                `json:"partitionedBy"`
+	Class         Class                  `json:"class,omitempty"`
+	Reasons       []string               `json:"reasons,omitempty"`
+	Columns       []ColumnReport         `json:"columns"`
+	ForeignKeys   []tableplan.ForeignKey `json:"foreignKeys"`
+}
+
+// ColumnReport shows a column, a field of a struct or the element of a list.
+type ColumnReport struct {
+	Name string   `json:"name"`
+	Type row.Kind `json:"type"`
+	// Source is a JSON Pointer from the record, with * for an element's place.
+	Source  string         `json:"source,omitempty"`
+	Fields  []ColumnReport `json:"fields,omitempty"`
+	Element *ColumnReport  `json:"element,omitempty"`
+}
+
+// Preview plans a plugin file. With the name of an earlier version's file, it plans as if that were
+// serving, and compares the two.
+func Preview(file, earlierFile string, o Options) (Report, error) {
+	var earlier *Result
+	if earlierFile != "" {
+		var err error
+		if earlier, err = planFile(earlierFile, o); err != nil {
+			return Report{}, err
+		}
+		o.Serving = earlier.ByName()
+	}
+	result, err := planFile(file, o)
+	if err != nil {
+		return Report{}, err
+	}
+	return result.report(earlier), nil
+}
+
+func planFile(file string, o Options) (*Result, error) {
+	p, err := Load(file)
+	if err != nil {
+		return nil, err
+	}
+	return Plan(p, o)
+}
+
+// ByName has the plans as Options.Serving takes them.
+func (r *Result) ByName() map[string]*tableplan.Tap {
+	plans := map[string]*tableplan.Tap{}
+	for _, plan := range r.Taps {
+		plans[plan.Name] = plan
+	}
+	return plans
+}
+
+// report shows the result. Unless earlier is nil, it has the class of each table, and ends with the
+// tables that are no longer planned, which have no columns.
+func (r *Result) report(earlier *Result) Report {
+	report := Report{Warnings: r.Warnings.Lines(), Taps: []TapReport{}}
+	if earlier == nil {
+		for _, plan := range r.Taps {
+			report.Taps = append(report.Taps, ReportTap(plan))
+		}
+		return report
+	}
+	before, after := earlier.ByName(), r.ByName()
+	for _, plan := range r.Taps {
+		report.Taps = append(report.Taps, ReportTap(plan).With(Classify(before[plan.Name], plan)))
+	}
+	for _, lost := range earlier.Taps {
+		if after[lost.Name] == nil {
+			report.Taps = append(report.Taps, TapReport{Name: lost.Name, DataKind: lost.DataKind, Deletion: lost.Deletion}.With(Classify(lost, nil)))
+		}
+	}
+	return report
+}
+
+// ReportTap shows one plan.
+func ReportTap(plan *tableplan.Tap) TapReport {
+	report := TapReport{Name: plan.Name, DataKind: plan.DataKind, Deletion: plan.Deletion}
+	for i := range plan.Tables {
+		report.Tables = append(report.Tables, reportTable(&plan.Tables[i]))
+	}
+	return report
+}
+
+// With adds the classes of the change that led to the plan.
+func (r TapReport) With(change Change) TapReport {
+	r.Tables = slices.Clone(r.Tables)
+	for i, table := range change.Tables {
+		if i == len(r.Tables) {
+			r.Tables = append(r.Tables, reportTable(&tableplan.Table{Name: table.Name, MergeKey: []string{}}))
+		}
+		r.Tables[i].Class, r.Tables[i].Reasons = table.Class, table.Reasons
+	}
+	return r
+}
+
+func reportTable(table *tableplan.Table) TableReport {
+	report := TableReport{
+		Name: table.Name, MergeKey: table.MergeKey, Ordering: orNull(table.Ordering), PartitionDate: orNull(table.PartitionDate),
+		EventTime: orNull(table.EventTime), Columns: []ColumnReport{}, ForeignKeys: append([]tableplan.ForeignKey{}, table.ForeignKeys...),
+	}
+	if table.EventTime != "" {
+		report.PartitionedBy = new(tableplan.EventDateColumn)
+	}
+	for i := range table.Columns {
+		report.Columns = append(report.Columns, reportColumn(&table.Columns[i], table.Source(&table.Columns[i])))
+	}
+	return report
+}
+
+func orNull(name string) *string {
+	if name == "" {
+		return nil
+	}
+	return &name
+}
+
+func reportColumn(c *tableplan.Column, source string) ColumnReport {
+	report := ColumnReport{Name: c.Name, Type: c.Kind, Source: source}
+	for i := range c.Fields {
+		report.Fields = append(report.Fields, reportColumn(&c.Fields[i], source+tableplan.Pointer(c.Fields[i].Path)))
+	}
+	if c.Elem != nil {
+		if source != "" {
+			source += "/*"
+		}
+		report.Element = new(reportColumn(c.Elem, source))
+	}
+	return report
+}
