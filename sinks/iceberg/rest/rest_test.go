@@ -20,7 +20,7 @@ import (
 
 const token = "secret"
 
-var oddNames = []string{"課題", "a b", "a+b", "Mixed Case", "50%x?y#z"}
+var oddNames = []string{"課題", "a b", "a+b", "Mixed Case", "x?y#z"}
 
 // serve has two workspaces, and admits its token to the first.
 func serve(t *testing.T, lake *laketest.Lake) string {
@@ -46,7 +46,7 @@ func filled(t *testing.T) *laketest.Lake {
 	lake := laketest.New(t)
 	lake.Create(control.TableName{Catalog: "main", Namespace: "tracker", Name: "issues"}, "a").Add(1, 2, 3)
 	lake.Create(control.TableName{Catalog: "other", Namespace: "hr", Name: "salaries"}, "b")
-	lake.Create(control.TableName{Catalog: "main", Namespace: "tracker", Name: "pulls/open"}, "d")
+	lake.Create(control.TableName{Catalog: "main", Namespace: "tracker", Name: "pulls/50%"}, "d")
 	for _, name := range oddNames {
 		lake.Create(control.TableName{Catalog: "main.raw", Namespace: "трекер", Name: name}, "c")
 	}
@@ -120,7 +120,7 @@ func TestAnswers(t *testing.T) {
 		{"HEAD main/namespaces/tracker", 204, ""},
 		{"HEAD main/namespaces/hr", 404, ""},
 		{"HEAD main/namespaces/tracker/tables/issues", 204, ""},
-		{"HEAD main/namespaces/tracker/tables/pulls%2Fopen", 204, ""},
+		{"HEAD main/namespaces/tracker/tables/pulls%2F50%25", 204, ""},
 		{"HEAD main/namespaces/tracker/tables/nothing", 404, ""},
 		{"GET main/namespaces/tracker/tables/%00%ff", 404, "NoSuchTableException"},
 		{"GET main.raw/namespaces/ТРЕКЕР/tables/mixed+case", 200, "Mixed_Case-"},

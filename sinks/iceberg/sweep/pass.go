@@ -151,7 +151,8 @@ func (p *pass) young(file objects.Object, name iceberg.FileName) bool {
 // awaited reports whether derive or publish has yet to read a commit of the file's tap from before the checkpoint.
 func (p *pass) awaited(name iceberg.FileName) bool {
 	oldest, logged := p.oldestLogged[tapOf(name)]
-	return logged && oldest <= p.then.Commits[tapOf(name)]
+	last, known := p.then.Commits[tapOf(name)]
+	return logged && (!known || oldest <= last) // a tap that left its plugin may come back
 }
 
 // tapOf is the ID of the tap whose shard wrote a file. For any other writer it is no tap's ID.

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash/maphash"
 	"io"
+	"path"
 
 	"github.com/apache/iceberg-go"
 
@@ -14,8 +15,8 @@ import (
 	"github.com/taplake/taplake/sinks/objects"
 )
 
-// reach is a set of files that are in use. It holds only their hashes; a collision keeps a dead file
-// until the next sweep, which has another seed.
+// reach is a set of files that are in use. It goes by base names, so that a file counts however the
+// warehouse's address is spelled, and holds only their hashes. A collision just keeps a dead file.
 type reach struct {
 	store objects.Store
 	seed  maphash.Seed
@@ -27,9 +28,11 @@ func newReach(store objects.Store) *reach {
 	return &reach{store, maphash.MakeSeed(), map[uint64]bool{}, map[string]bool{}}
 }
 
-func (r *reach) add(location string) { r.files[maphash.String(r.seed, location)] = true }
+func (r *reach) add(location string) { r.files[r.hash(location)] = true }
 
-func (r *reach) has(location string) bool { return r.files[maphash.String(r.seed, location)] }
+func (r *reach) has(location string) bool { return r.files[r.hash(location)] }
+
+func (r *reach) hash(location string) uint64 { return maphash.String(r.seed, path.Base(location)) }
 
 // addTable adds all that a metadata file reaches, through any of its snapshots.
 func (r *reach) addTable(ctx context.Context, location string) error {

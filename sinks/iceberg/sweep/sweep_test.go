@@ -3,6 +3,7 @@ package sweep
 import (
 	"context"
 	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 	"testing"
@@ -11,6 +12,7 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/iceberg/internal/laketest"
+	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/sinks/objects/objectstest"
 )
 
@@ -154,6 +156,21 @@ func TestAnotherDatabaseDeletesNothing(t *testing.T) {
 		t.Error("the second database's own dead files stayed")
 	}
 	first.expect(true, all...)
+}
+
+func TestAMovedWarehouseLosesNothing(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	w := f.Create(issues, shardID)
+	state, err := w.PutState(ctx, "keys", []byte("x"))
+	laketest.Check(t, errors.Join(err, w.Commit(ctx, iceberg.Commit{StateFiles: []string{state}})))
+	moved := objectstest.Folder(t)
+	from, _ := objects.LocalPath(f.Objects.Root())
+	to, _ := objects.LocalPath(moved.Root())
+	laketest.Check(t, os.CopyFS(to, os.DirFS(from)))
+	f.Objects = moved
+	if n := f.settle(); n > 0 {
+		t.Errorf("%d files went", n)
+	}
 }
 
 func TestOnlyTableFoldersAreEntered(t *testing.T) {
