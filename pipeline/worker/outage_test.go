@@ -27,7 +27,7 @@ func TestAWorkerThatIsCutOffStopsItsUnitsAndComesBack(t *testing.T) {
 		brokers.KeepControl()
 		return nil, errors.New("outage"), down.Load()
 	})
-	env := workertest.Start(t, workertest.Env(t).DB, workertest.Connect(t, bus.Config{Brokers: brokers.ListenAddrs(), Replication: 1}))
+	env := workertest.Start(t, workertest.DB(t), workertest.Connect(t, bus.Config{Brokers: brokers.ListenAddrs(), Replication: 1}))
 	env.SessionTimeout = 400 * time.Millisecond
 	var running atomic.Bool
 	workertest.Go(t, func(ctx context.Context) error {

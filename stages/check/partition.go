@@ -28,11 +28,10 @@ type pass struct {
 func (s *stage) runPartition(ctx context.Context, tap control.Tap, partition int) error {
 	for ctx.Err() == nil {
 		now, err := s.env.DB.Tap(ctx, tap.ID)
-		if err != nil {
-			return err
-		}
-		if !now.Running() {
+		if errors.Is(err, control.ErrNotFound) || err == nil && !now.Running() {
 			return nil // the group is about to end this unit
+		} else if err != nil {
+			return err
 		}
 		p := &pass{stage: s, tap: now, partition: partition}
 		if err = p.start(ctx); err == nil {
@@ -137,7 +136,7 @@ func (p *pass) follow(ctx context.Context) error {
 		return nil
 	}
 	now, err := p.env.DB.Tap(ctx, p.tap.ID)
-	if err != nil {
+	if err != nil && !errors.Is(err, control.ErrNotFound) {
 		return err
 	}
 	if !sameReading(now, p.tap) {

@@ -37,13 +37,19 @@ func Connect(t testing.TB, config bus.Config) *bus.Bus {
 	return b
 }
 
-// Env makes an Env with a broker and an SQLite database of its own.
-func Env(t testing.TB) *worker.Env {
+// DB opens an empty SQLite database, for as long as the test runs.
+func DB(t testing.TB) *control.DB {
 	t.Helper()
 	db, err := control.Open(t.Context(), filepath.Join(t.TempDir(), "control.db"))
 	must(t, err)
 	t.Cleanup(func() { must(t, db.Close()) })
-	return Start(t, db, Connect(t, Broker(t).BusConfig()))
+	return db
+}
+
+// Env makes an Env with a broker and a database of its own.
+func Env(t testing.TB) *worker.Env {
+	t.Helper()
+	return Start(t, DB(t), Connect(t, Broker(t).BusConfig()))
 }
 
 // Start makes an Env with short timers. A second one on the same database and bus acts as another process.
