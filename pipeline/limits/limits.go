@@ -96,6 +96,14 @@ const (
 	InferredKeys = 200_000
 )
 
+// Derive.
+const (
+	// DeriveJoinBytes is the memory for a commit's child rows with access facts. Above it, they are read in several passes.
+	DeriveJoinBytes = 96 << 20
+	// AccessCacheBytes is the memory for the index behind access checks and search. Above it, files are read again.
+	AccessCacheBytes = 512 << 20
+)
+
 // Queries in the embedded engine.
 const (
 	// QueriesAtOnce is how many queries a process runs together. Further ones wait.

@@ -1,0 +1,151 @@
+package facts
+
+import (
+	"cmp"
+
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/pipeline/tableplan"
+)
+
+// annotations is the annotated fields of a row or of an element, by what they mean.
+type annotations struct {
+	principal, resource, kind, level, discoverable, expiresAt *field
+
+	refs, inactive, guest, memberOf, managers, subjects, owners, parents, visibility []*field
+}
+
+func annotationsOf(declared tableplan.AccessFields, fields []row.Field) (a annotations) {
+	all := func(name tableplan.AccessAnnotation) (found []*field) {
+		for _, f := range declared.All(name) {
+			found = append(found, locate(f, fields))
+		}
+		return found
+	}
+	one := func(name tableplan.AccessAnnotation) *field {
+		if f := declared.One(name); f != nil {
+			return locate(*f, fields)
+		}
+		return nil
+	}
+	return annotations{
+		principal: one(tableplan.AccessPrincipal), resource: one(tableplan.AccessResource),
+		kind: one(tableplan.AccessKind), level: one(tableplan.AccessLevel),
+		discoverable: one(tableplan.AccessDiscoverable), expiresAt: one(tableplan.AccessExpiresAt),
+		refs: all(tableplan.AccessPrincipalRef), inactive: all(tableplan.AccessInactiveWhen), guest: all(tableplan.AccessGuestWhen),
+		memberOf: all(tableplan.AccessMemberOf), managers: all(tableplan.AccessManager), subjects: all(tableplan.AccessSubject),
+		owners: all(tableplan.AccessOwner), parents: all(tableplan.AccessParent), visibility: all(tableplan.AccessVisibility),
+	}
+}
+
+// annotated is an object together with its annotations.
+type annotated struct {
+	object
+	annotations
+}
+
+// hasSubject reports whether the object is declared to say who a grant or membership is for.
+func (o *annotated) hasSubject() bool { return len(o.subjects) > 0 || o.kind != nil }
+
+// subject is who the object's grant or membership is for. It is zero if that cannot be told.
+func (o *annotated) subject() Name {
+	said, failed := o.text(o.kind)
+	var kind string
+	if said != "" {
+		kind = o.kind.Map[said]
+	}
+	switch {
+	case failed || said != "" && kind == "":
+		return Name{}
+	case kind == SourceUsers || kind == Anyone:
+		return Name{Kind: kind}
+	}
+	for _, f := range o.subjects {
+		if id, failed := o.text(f); failed {
+			break
+		} else if id != "" {
+			return Name{cmp.Or(kind, f.PrincipalKind, User), id}
+		}
+	}
+	return Name{}
+}
+
+// grant reads the object as a grant.
+func (o *annotated) grant() Grant {
+	g := Grant{Subject: o.subject(), Level: Read}
+	if o.level != nil {
+		said, failed := o.text(o.level)
+		if g.Level = o.level.Map[said]; failed {
+			return Grant{}
+		}
+	}
+	if g.Subject.Kind == "" || g.Level == "" || o.holds(o.inactive) {
+		return Grant{}
+	}
+	if o.discoverable != nil && (g.Subject.Kind == Domain || g.Subject.Kind == Anyone) {
+		said, _ := o.text(o.discoverable)
+		g.LinkOnly = said != "true"
+	}
+	if o.expiresAt != nil {
+		value, failed := o.value(o.expiresAt)
+		if failed {
+			return Grant{}
+		}
+		g.Expires, g.ExpiresAt = !row.IsNull(value), row.LongOf(value)
+	}
+	return g
+}
+
+// describe adds the object's refs, managers and guest mark to a principal.
+func (o *annotated) describe(p *Principal) {
+	for _, f := range o.refs {
+		p.BadRef = o.texts(f, func(ref string) { p.Refs = append(p.Refs, ref) }) || p.BadRef
+	}
+	for _, f := range o.managers {
+		o.texts(f, func(manager string) { p.Managers = append(p.Managers, manager) })
+	}
+	p.Guest = p.Guest || o.holds(o.guest)
+}
+
+// anchor adds the object's owners, audiences and parents to a row.
+func (o *annotated) anchor(r *Row) {
+	for _, f := range o.owners {
+		o.texts(f, func(owner string) {
+			r.Grants = append(r.Grants, Grant{Subject: Name{User, owner}, Level: Owner})
+			if f.Managers {
+				r.Grants = append(r.Grants, Grant{Subject: Name{ManagerOf, owner}, Level: Read})
+			}
+		})
+	}
+	for _, f := range o.visibility {
+		if said, failed := o.text(f); !failed {
+			r.Grants = appendAudience(r.Grants, tableplan.Audience(f.Map[said]))
+		}
+	}
+	for _, f := range o.parents {
+		o.texts(f, func(key string) { r.Parents = append(r.Parents, Parent{Resource{f.Tap, key}, f.UnlessOwnGrants}) })
+	}
+}
+
+func appendAudience(grants []Grant, audience tableplan.Audience) []Grant {
+	switch audience {
+	case tableplan.SourceUsers:
+		return append(grants, Grant{Subject: Name{Kind: SourceUsers}, Level: Read})
+	case tableplan.Unrestricted:
+		return append(grants, Grant{Subject: Name{Kind: Anyone}, Level: Read})
+	}
+	return grants
+}
+
+// join adds a member to each group that the object names.
+func (o *annotated) join(r *Row, member Name) {
+	if member.Kind == "" || member.Kind == Anyone {
+		return
+	}
+	for _, f := range o.memberOf {
+		o.texts(f, func(id string) {
+			if group := (Name{f.PrincipalKind, id}); group != member {
+				r.Memberships = append(r.Memberships, Membership{member, group})
+			}
+		})
+	}
+}

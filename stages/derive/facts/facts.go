@@ -1,0 +1,134 @@
+// Package facts reads what one row says about accounts and access, by its tap's annotations. A field
+// that failed the check always reads as the value that opens least.
+package facts
+
+import "strings"
+
+// The kinds of subject.
+const (
+	User        = "user"
+	Group       = "group"
+	Team        = "team"
+	Role        = "role"
+	Domain      = "domain"
+	SourceUsers = "source_users"
+	Anyone      = "anyone"
+	// ManagerOf is the direct managers of the user that the name means.
+	ManagerOf = "manager_of"
+)
+
+// Levels lists the levels, from least to most.
+var Levels = []string{None, Read, "comment", "write", "admin", Owner}
+
+// The levels that the rules name.
+const (
+	None  = "none"
+	Read  = "read"
+	Owner = "owner"
+)
+
+// Name is a subject as a row spells it. The ID may be a principal's ID or one of its refs.
+type Name struct{ Kind, ID string }
+
+// Token is equal for two names exactly when they mean the same within a connection.
+func (n Name) Token() string {
+	switch n.Kind {
+	case SourceUsers, Anyone:
+		return n.Kind
+	case Domain:
+		return Domain + ":" + strings.TrimPrefix(fold(n.ID), "@")
+	}
+	if email := Email(n.ID); email != "" {
+		return n.Kind + ":" + email
+	}
+	return n.Kind + ":" + n.ID
+}
+
+// Row is all that one row says.
+type Row struct {
+	// Source tells the row from the others of its tap. It is Key, and on an event tap Version too.
+	Source  string
+	Key     string
+	Version int64 // its _parable_loaded_at
+
+	Account     *Account
+	Principals  []Principal
+	Memberships []Membership
+	// Grants are on the row itself, and Given on rows of any tap.
+	Grants []Grant
+	Given  []Given
+	// Restricted says that the row has an array of grants that is not empty, or that failed the check.
+	Restricted bool
+	Parents    []Parent
+	// Closed says that the row is an inactive resource.
+	Closed bool
+}
+
+// Account is a row of an identity directory.
+type Account struct {
+	ID, Name, Photo string
+	Email           string // as Email gives it
+	// BadEmail says that the row has an email, but none that can be used.
+	BadEmail bool
+	Links    []Link
+}
+
+// Link is a typed external ID.
+type Link struct {
+	System  string
+	ByEmail bool
+	Value   string
+}
+
+// Principal is a user, group, team or role.
+type Principal struct {
+	Name
+	Refs     []string
+	Managers []string
+	// Account is the ID of a user's account in the same connection.
+	Account         string
+	Inactive, Guest bool
+	// BadRef says that a ref, which may have been an email, failed the check.
+	BadRef bool
+}
+
+// Membership puts a member in a group, team or role.
+type Membership struct{ Member, Group Name }
+
+// Grant gives a subject a level. Its zero value is one that gives nothing, as it is inactive or unreadable.
+type Grant struct {
+	Subject   Name
+	Level     string
+	LinkOnly  bool
+	Expires   bool
+	ExpiresAt int64 // Unix microseconds
+}
+
+// Opens reports whether the grant lets its subject open the row, until it expires.
+func (g *Grant) Opens() bool { return g.Level != "" && g.Level != None && !g.LinkOnly }
+
+// Resource names a row of a tap of the same connection.
+type Resource struct{ Tap, Key string }
+
+var tapEscapes, tapUnescapes = strings.NewReplacer("%", "%25", "/", "%2F"), strings.NewReplacer("%25", "%", "%2F", "/")
+
+// Token spells the resource as one text.
+func (r Resource) Token() string { return tapEscapes.Replace(r.Tap) + "/" + r.Key }
+
+// ParseResource reads what Resource.Token wrote.
+func ParseResource(token string) Resource {
+	tap, key, _ := strings.Cut(token, "/")
+	return Resource{tapUnescapes.Replace(tap), key}
+}
+
+// Given is a grant that one row makes on another.
+type Given struct {
+	Resource
+	Grant
+}
+
+// Parent is a row whose access is inherited.
+type Parent struct {
+	Resource
+	UnlessOwnGrants bool
+}

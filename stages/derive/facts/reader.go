@@ -1,0 +1,175 @@
+package facts
+
+import (
+	"slices"
+	"strconv"
+
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/pipeline/tableplan"
+)
+
+// The first columns of every Projection. Those of a child table go on with its ordinal.
+const (
+	keyPlace = iota
+	versionPlace
+	reasonsPlace
+	ordinalPlace
+)
+
+// Projection is the columns of a table that a Reader needs.
+type Projection struct {
+	Table  string
+	Fields []row.Field
+}
+
+// Version is the start of a projected row: its key and _parable_loaded_at. A row and its child rows
+// share it, and no other row has it.
+func (p Projection) Version(data []byte) []byte {
+	key, rest := row.Cut(data, &p.Fields[keyPlace])
+	version, _ := row.Cut(rest, &p.Fields[versionPlace])
+	return data[:len(key)+len(version)]
+}
+
+// Child is a projected row of Reader.Children[Table].
+type Child struct {
+	Table int
+	Row   []byte
+}
+
+// Reader reads the rows of one tap. Only one goroutine may use it.
+type Reader struct {
+	Main     Projection
+	Children []Projection
+
+	plan    *tableplan.Tap
+	root    annotated
+	account *accountFields
+	arrays  []*array
+	tables  []*array // those of arrays that are Children
+	// onlyResource says that the rows are no principals, memberships or grants.
+	onlyResource bool
+	facts        Row
+	principal    int // the place of the row's own in facts.Principals, or -1
+}
+
+// array is an array with access annotations.
+type array struct {
+	element annotated
+	grants  bool
+	pointer string
+	list    *field // nil for a child table
+}
+
+// NewReader compiles a tap's annotations.
+func NewReader(plan *tableplan.Tap) *Reader {
+	main := plan.Main()
+	refs := slices.Concat(refsOf(plan.Access.Fields), identityRefs(plan.Identity))
+	for _, a := range plan.Access.Arrays {
+		refs = append(refs, a.Ref)
+	}
+	r := &Reader{plan: plan, Main: project(main, refs, main.MergeKey[0], tableplan.LoadedAtColumn, tableplan.ValidationColumn)}
+	r.root.annotations = annotationsOf(plan.Access.Fields, r.Main.Fields)
+	r.account = accountFieldsOf(plan.Identity, r.Main.Fields)
+	r.onlyResource = plan.Access.Anchored && r.root.principal == nil && r.root.resource == nil && r.root.memberOf == nil
+	for _, a := range plan.Access.Arrays {
+		r.addArray(a)
+	}
+	return r
+}
+
+func (r *Reader) addArray(declared tableplan.AccessArray) {
+	a := &array{grants: declared.Grants, pointer: tableplan.Pointer(declared.Source)}
+	r.arrays = append(r.arrays, a)
+	if table := r.plan.Table(declared.Table); table != nil {
+		child := project(table, refsOf(declared.Fields), table.MergeKey[0], tableplan.LoadedAtColumn, tableplan.ValidationColumn, table.MergeKey[1])
+		a.element.annotations = annotationsOf(declared.Fields, child.Fields)
+		r.Children, r.tables = append(r.Children, child), append(r.tables, a)
+		return
+	}
+	a.list = locate(tableplan.AccessField{Ref: declared.Ref}, r.Main.Fields)
+	if a.list.leaf == nil || a.list.leaf.Kind != row.List {
+		a.list.leaf = nil
+		return
+	}
+	// An element is read as a row whose only column is that element.
+	fields := slices.Clone(declared.Fields)
+	a.element.fields = []row.Field{*a.list.leaf.Elem}
+	for i := range fields {
+		fields[i].Column = append([]string{a.list.leaf.Elem.Name}, fields[i].Column...)
+	}
+	a.element.annotations = annotationsOf(fields, a.element.fields)
+}
+
+func refsOf(fields tableplan.AccessFields) (refs []tableplan.Ref) {
+	for _, f := range fields {
+		refs = append(refs, f.Ref)
+	}
+	return refs
+}
+
+// project picks the named columns of a table, and then those that hold refs.
+func project(table *tableplan.Table, refs []tableplan.Ref, names ...string) Projection {
+	for _, ref := range refs {
+		if len(ref.Column) > 0 && !slices.Contains(names, ref.Column[0]) {
+			names = append(names, ref.Column[0])
+		}
+	}
+	all, p := table.Fields(), Projection{Table: table.Name}
+	for _, name := range names {
+		if place := row.Index(all, name); place >= 0 {
+			p.Fields = append(p.Fields, all[place])
+		}
+	}
+	return p
+}
+
+// Gone gives a Row that says nothing, for a projected row that was removed.
+func (r *Reader) Gone(data []byte) *Row {
+	r.root.split(data, r.Main.Fields)
+	old := &r.facts
+	r.facts = Row{
+		Key: textOf(r.root.values[keyPlace], &r.Main.Fields[keyPlace]), Version: row.LongOf(r.root.values[versionPlace]),
+		Grants: old.Grants[:0], Given: old.Given[:0], Parents: old.Parents[:0],
+	}
+	r.facts.Source = r.facts.Key
+	if r.plan.DataKind == tableplan.Event {
+		r.facts.Source += "@" + strconv.FormatInt(r.facts.Version, 10)
+	}
+	return &r.facts
+}
+
+// Read gives the facts of a projected row and its child rows. The Row, and its Grants, Given and
+// Parents, are valid until the next call.
+func (r *Reader) Read(data []byte, children []Child) *Row {
+	r.Gone(data)
+	root := &r.root
+	root.failures = appendFailures(root.failures[:0], root.values[reasonsPlace], &root.fields[reasonsPlace])
+	r.facts.Account = r.account.read(&root.object)
+	r.facts.Grants = appendAudience(r.facts.Grants, r.plan.Access.Audience)
+	inactive := root.holds(root.inactive)
+	r.facts.Closed = inactive && r.onlyResource
+	r.readRoot(inactive)
+	for _, a := range r.arrays {
+		r.facts.Restricted = r.facts.Restricted || a.grants && root.failed(a.pointer)
+		if a.list != nil {
+			r.readList(a, inactive)
+		}
+	}
+	for _, child := range children {
+		a, fields := r.tables[child.Table], r.Children[child.Table].Fields
+		e := &a.element
+		e.split(child.Row, fields)
+		e.failures = appendFailures(e.failures[:0], e.values[reasonsPlace], &fields[reasonsPlace])
+		r.readElement(a, int(row.LongOf(e.values[ordinalPlace])), inactive)
+	}
+	return &r.facts
+}
+
+func (r *Reader) readList(a *array, rootInactive bool) {
+	list, failed := r.root.value(a.list)
+	r.facts.Restricted = r.facts.Restricted || a.grants && failed
+	eachElement(list, a.list.leaf, func(place int, value []byte, _ *row.Field) {
+		a.element.values, a.element.failures = append(a.element.values[:0], value), r.root.failures
+		r.readElement(a, place, rootInactive)
+	})
+}

@@ -1,0 +1,119 @@
+package derive
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/stages/derive/facts"
+)
+
+// added gives the new rows of one commit, as feed.Commit.Added does.
+type added func(ctx context.Context, table string, fields []row.Field, each func([]byte) error) error
+
+// join brings a commit's rows together with their child rows, which come from other files in another
+// order. It holds the child rows in memory. If they exceed its budget it takes the rows in several
+// passes, a share of the keys at a time.
+type join struct {
+	reader *facts.Reader
+	added  added
+	budget int
+
+	held  []heldRow
+	last  map[uint64]int32 // by the hash of a version, the last of its rows in held, counted from 1
+	chunk []byte
+	size  int
+}
+
+type heldRow struct {
+	data     []byte
+	table    int32
+	previous int32 // of the same hash, counted from 1
+}
+
+const (
+	chunkBytes = 256 << 10
+	// heldOverhead is about what a child row costs besides its bytes.
+	heldOverhead = 48
+	// mostShares ends the splitting, which cannot help a single row with very many child rows.
+	mostShares = 1 << 10
+)
+
+var errOverBudget = errors.New("too many child rows to hold")
+
+// share is the rows whose hash leaves a remainder.
+type share struct{ remainder, of uint64 }
+
+// run calls each for every new row of the main table.
+func (j *join) run(ctx context.Context, each func(*facts.Row) error) error {
+	for shares := []share{{0, 1}}; len(shares) > 0; shares = shares[1:] {
+		s := shares[0]
+		err := j.hold(ctx, s)
+		if errors.Is(err, errOverBudget) {
+			shares = append(shares, share{s.remainder, 2 * s.of}, share{s.remainder + s.of, 2 * s.of})
+			continue
+		}
+		if err == nil {
+			err = j.match(ctx, s, each)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *join) hold(ctx context.Context, s share) error {
+	j.held, j.last, j.size = j.held[:0], map[uint64]int32{}, 0
+	clear(j.held[:cap(j.held)])
+	for table, child := range j.reader.Children {
+		err := j.added(ctx, child.Table, child.Fields, func(data []byte) error {
+			hash := xxh3.Hash(child.Version(data))
+			if hash%s.of != s.remainder {
+				return nil
+			}
+			if j.size += len(data) + heldOverhead; j.size > j.budget && s.of < mostShares {
+				return errOverBudget
+			}
+			j.held = append(j.held, heldRow{j.copyOf(data), int32(table), j.last[hash]})
+			j.last[hash] = int32(len(j.held))
+			return nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *join) copyOf(data []byte) []byte {
+	if len(data) > cap(j.chunk)-len(j.chunk) {
+		j.chunk = make([]byte, 0, max(len(data), min(j.size, chunkBytes)))
+	}
+	j.chunk = append(j.chunk, data...)
+	return j.chunk[len(j.chunk)-len(data):]
+}
+
+func (j *join) match(ctx context.Context, s share, each func(*facts.Row) error) error {
+	main := j.reader.Main
+	var children []facts.Child
+	return j.added(ctx, main.Table, main.Fields, func(data []byte) error {
+		version := main.Version(data)
+		hash := xxh3.Hash(version)
+		if hash%s.of != s.remainder {
+			return nil
+		}
+		children = children[:0]
+		for place := j.last[hash]; place > 0; place = j.held[place-1].previous {
+			if child := &j.held[place-1]; bytes.HasPrefix(child.data, version) {
+				children = append(children, facts.Child{Table: int(child.table), Row: child.data})
+			}
+		}
+		slices.Reverse(children)
+		return each(j.reader.Read(data, children))
+	})
+}
