@@ -48,6 +48,8 @@ type Options struct {
 	DecimalMark string
 	// Plan names and types the cells of a CSV file. Without it, types are guessed from the first rows.
 	Plan *tableplan.Tap
+	// State, if set, is shown the value of each Singer STATE message, and must not keep it.
+	State func(value []byte)
 	// Warn hears of what was read in a way that the user may not expect.
 	Warn func(message string)
 }

@@ -86,7 +86,7 @@ func (r *Reader) open(src io.Reader, o Options) error {
 	case JSON:
 		r.source = newDocument(in, o)
 	case Singer:
-		r.source = &singerLines{lines: newLines(in, head, o.Warn)}
+		r.source = &singerLines{lines: newLines(in, head, o.Warn), state: o.State}
 	default:
 		r.source = newLines(in, head, o.Warn)
 	}

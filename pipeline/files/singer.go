@@ -11,12 +11,11 @@ import (
 
 // singerMessage is the envelope of a line of Singer output.
 type singerMessage struct {
-	kind, stream string
-	record       []byte
-	fields       int
-	hasSchema    bool
-	hasValue     bool
-	hasVersion   bool
+	kind, stream  string
+	record, value []byte
+	fields        int
+	hasSchema     bool
+	hasVersion    bool
 }
 
 // parseSinger reads as much of the envelope as it can, even when it returns an error.
@@ -39,7 +38,8 @@ func parseSinger(d *jx.Decoder, line []byte) (m singerMessage, err error) {
 		case "schema":
 			m.hasSchema = true
 		case "value":
-			m.hasValue = true
+			m.value, err = d.Raw()
+			return err
 		case "version":
 			m.hasVersion = true
 		}
@@ -60,15 +60,15 @@ func startsSinger(head []byte) bool {
 	case "ACTIVATE_VERSION":
 		return m.stream != "" && m.hasVersion
 	case "STATE":
-		return m.hasValue && m.fields == 2
+		return m.value != nil && m.fields == 2
 	}
 	return false
 }
 
-// singerLines reads Singer output. STATE and unknown messages are passed over, as the
-// specification asks of a target that keeps no state.
+// singerLines reads Singer output. Unknown messages are passed over, as the specification asks.
 type singerLines struct {
 	lines   *lines
+	state   func([]byte)
 	decoder jx.Decoder
 }
 
@@ -90,6 +90,9 @@ func (s *singerLines) next() (Item, error) {
 			return item, nil
 		case err != nil || m.kind == "":
 			return item, fmt.Errorf("line %d is not a Singer message, and names no stream to quarantine it in; a tap's log belongs on standard error", item.Line)
+		case m.kind == "STATE" && s.state != nil:
+			s.state(m.value)
+			continue
 		case m.kind == "BATCH":
 			return item, fmt.Errorf("line %d: BATCH messages are not read; turn the tap's batch_config off, or send the batch files themselves", item.Line)
 		case m.kind != "RECORD" && m.kind != "SCHEMA" && m.kind != "ACTIVATE_VERSION":

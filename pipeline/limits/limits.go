@@ -117,3 +117,17 @@ const (
 	// QueryTime is the longest that a query runs. Then it fails.
 	QueryTime = 10 * time.Minute
 )
+
+// Sync.
+const (
+	// ResponseBytes is the default for the largest page. A larger one fails the sync.
+	ResponseBytes = 64 << 20
+	// ExportBytes is the largest CSV or JSON Lines response, which goes to disk. A larger one fails the sync.
+	ExportBytes = 32 << 30
+	// SecretBytes is the largest file that holds a secret. A larger one fails the sync.
+	SecretBytes = 1 << 20
+	// RetryAfterSeconds is the longest that a source can ask a sync to wait. Asked for more, it fails.
+	RetryAfterSeconds = 65 * 60
+	// SyncRuns is how many of a tap's syncs are remembered. Older ones are dropped.
+	SyncRuns = 20
+)

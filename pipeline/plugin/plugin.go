@@ -35,6 +35,8 @@ type Plugin struct {
 	DefaultAudience tableplan.Audience `json:"defaultAudience,omitempty" enum:"source_users,unrestricted"`
 	// Auth is how a sync signs in to the provider.
 	Auth *Auth `json:"auth,omitempty"`
+	// ConfigDefaults has the values for keys that a connection's config leaves out.
+	ConfigDefaults json.RawMessage `json:"configDefaults,omitempty"`
 	// Taps are the provider's streams of records.
 	Taps []Tap `json:"taps" required:"true"`
 	// SchemaFiles holds the files that schemas refer to, by their path from the plugin file.

@@ -2,6 +2,14 @@ package plugin
 
 import "encoding/json"
 
+// The actions of a ResponseRule.
+const (
+	ActionRetry      = "retry"
+	ActionEmpty      = "empty"
+	ActionSkipParent = "skipParent"
+	ActionFail       = "fail"
+)
+
 // Sync says when and how much a sync reads.
 type Sync struct {
 	// Mode is full, the default, to read every record each time, or incremental to read changes.
@@ -18,6 +26,49 @@ type Sync struct {
 	IncrementalParams *IncrementalParams `json:"incrementalParams,omitempty"`
 	// AsyncQuery is for a source that answers through a job.
 	AsyncQuery *AsyncQuery `json:"asyncQuery,omitempty"`
+	// ParentWhere picks the parent's records for which this tap is read. The default is all of them.
+	ParentWhere *ParentWhere `json:"parentWhere,omitempty"`
+	// Concurrency is how many parents are read at once. The default is 4.
+	Concurrency int `json:"concurrency,omitempty" min:"1" max:"64"`
+	// RateLimit spaces the requests out.
+	RateLimit *RateLimit `json:"rateLimit,omitempty"`
+	// Retry says how a request that may yet succeed is repeated.
+	Retry Retry `json:"retry,omitzero"`
+	// RequestTimeout is how long one request may take, with its body. The default is 5m.
+	RequestTimeout Duration `json:"requestTimeout,omitempty"`
+	// Timeout is how long one sync may take. The default is 24h.
+	Timeout Duration `json:"timeout,omitempty"`
+	// MaxResponseBytes is the size of the largest page. The default is 64 MiB.
+	MaxResponseBytes int `json:"maxResponseBytes,omitempty" min:"1" max:"1073741824"`
+}
+
+// Incremental reports whether a sync reads only what has changed.
+func (s *Sync) Incremental() bool { return s.Mode == "incremental" }
+
+// ParentWhere is a condition on a parent's record.
+type ParentWhere struct {
+	// Field is the field to look at, with dots between nested names.
+	Field string `json:"field" required:"true"`
+	// Equals is the value that it must have. Without it, any value but null does.
+	Equals json.RawMessage `json:"equals,omitempty"`
+}
+
+// RateLimit is a number of requests in a length of time.
+type RateLimit struct {
+	// Requests is how many may be made.
+	Requests int `json:"requests" required:"true" min:"1"`
+	// Per is the length of time. The default is 1s.
+	Per Duration `json:"per,omitempty"`
+	// Bucket names a limit that several taps of a connection share. By default each has its own.
+	Bucket string `json:"bucket,omitempty"`
+}
+
+// Retry says how a request is repeated.
+type Retry struct {
+	// Attempts is how often one request is made before the sync fails. The default is 6.
+	Attempts int `json:"attempts,omitempty" min:"1" max:"100"`
+	// Backoff is the first wait, which then doubles up to a minute. The default is 500ms.
+	Backoff Duration `json:"backoff,omitempty"`
 }
 
 // IncrementalParams says how the time window is sent.
@@ -34,7 +85,10 @@ type IncrementalParams struct {
 	Template string `json:"template,omitempty"`
 	// Path is the place in the JSON body for the window's start, with body_filter.
 	Path string `json:"path,omitempty"`
-	// Format is how times are spelled. The default is RFC 3339 in UTC.
+	// UntilPath is the place in the JSON body for the window's end, with body_filter.
+	UntilPath string `json:"untilPath,omitempty"`
+	// Format is how times are spelled, in UTC: rfc3339 (the default), rfc3339_millis, date, unix,
+	// unix_millis, unix_micros, unix_nanos, or a strftime pattern such as %Y/%m/%d.
 	Format string `json:"format,omitempty"`
 }
 
@@ -54,9 +108,9 @@ type AsyncQuery struct {
 	DoneValues []string `json:"doneValues" required:"true"`
 	// FailedValues are the states in which it never will be.
 	FailedValues []string `json:"failedValues,omitempty"`
-	// PollEvery is the time between polls.
+	// PollEvery is the time between polls. By default it grows from 250ms to 30s.
 	PollEvery Duration `json:"pollEvery,omitempty"`
-	// Timeout is how long the job may take.
+	// Timeout is how long the job may take. The default is 1h.
 	Timeout Duration `json:"timeout,omitempty"`
 }
 
@@ -103,7 +157,7 @@ type ResponseRule struct {
 	// BodyPath is a place in the JSON body that must have a value.
 	BodyPath string `json:"bodyPath,omitempty"`
 	// Equals is the value that must be at bodyPath.
-	Equals json.RawMessage `json:"equals,omitempty"`
+	Equals json.RawMessage `json:"equals,omitempty" nullable:"true"`
 	// Action is what to do.
 	Action string `json:"action" required:"true" enum:"retry,empty,skipParent,fail"`
 }

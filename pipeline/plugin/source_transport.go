@@ -18,6 +18,8 @@ type TransportOption struct {
 	File *FileConfig `json:"fileConfig,omitempty"`
 	// Custom is the Singer tap that a custom option runs.
 	Custom *CustomConfig `json:"customConfig,omitempty"`
+	// Auth replaces the plugin's for this option.
+	Auth *Auth `json:"auth,omitempty"`
 	// Pagination is how to get from one page to the next. The default is none.
 	Pagination Pagination `json:"pagination,omitzero"`
 }
@@ -66,14 +68,28 @@ type DatabaseConfig struct {
 type FileConfig struct {
 	// Glob matches the files, on disk or under s3://.
 	Glob string `json:"glob" required:"true"`
+	// Form is the form of the files. By default their content decides.
+	Form string `json:"form,omitempty" enum:"jsonl,json,csv,singer"`
+	// Encoding names an encoding other than UTF-8, UTF-16 and Windows-1252.
+	Encoding string `json:"encoding,omitempty"`
+	// Delimiter is the character between the cells of a CSV file, or tab.
+	Delimiter string `json:"delimiter,omitempty"`
+	// HeaderRow is the line of a CSV file's column names.
+	HeaderRow int `json:"headerRow,omitempty" min:"1"`
+	// DateOrder says how to read a date such as 03/04/2026 in a CSV file.
+	DateOrder string `json:"dateOrder,omitempty" enum:"dmy,mdy"`
+	// DecimalMark is the point or comma before a fraction in a CSV file.
+	DecimalMark string `json:"decimalMark,omitempty"`
 }
 
 // CustomConfig is a Singer tap.
 type CustomConfig struct {
-	// Command is the program and its arguments. The operator must have allowed the program.
+	// Command is the program and its arguments. The operator must have allowed it.
 	Command []string `json:"command" required:"true"`
 	// Config is given to the program as its config file.
 	Config json.RawMessage `json:"config,omitempty"`
+	// Catalog is given to the program as its catalog file, for one that reads only selected streams.
+	Catalog json.RawMessage `json:"catalog,omitempty"`
 	// Stream is the stream to take. The default is the tap's name.
 	Stream string `json:"stream,omitempty"`
 }
@@ -84,7 +100,7 @@ type Pagination struct {
 	Type string `json:"type" required:"true" enum:"cursor,link_header,offset,page_number,session_page,none"`
 	// CursorPath is where the next page's token is in a response.
 	CursorPath string `json:"cursorPath,omitempty"`
-	// CursorParam is the parameter or variable that takes the token.
+	// CursorParam is the parameter or variable that takes the token. Without it, the token is the next page's URL.
 	CursorParam string `json:"cursorParam,omitempty"`
 	// HasNextPath is where a response says whether there is another page.
 	HasNextPath string `json:"hasNextPath,omitempty"`
@@ -102,4 +118,6 @@ type Pagination struct {
 	SessionPath string `json:"sessionPath,omitempty"`
 	// SessionParam takes the session's ID.
 	SessionParam string `json:"sessionParam,omitempty"`
+	// In is where the parameters go. The default is the body of a request that has one, else the query.
+	In string `json:"in,omitempty" enum:"query,body"`
 }

@@ -37,6 +37,7 @@ func (v *validator) auth(at document.Place, a *Auth) {
 		"oauth2": {"tokenUrl": a.TokenURL, "clientId": a.ClientID},
 		"jwt":    {"key": a.Key},
 	}[a.Type])
+	v.placeholders(at, a, true, false)
 	v.secrets(at, given{"token": a.Token, "value": a.Value, "clientSecret": a.ClientSecret, "refreshToken": a.RefreshToken, "key": a.Key})
 	if !strings.Contains(a.Username, "{{") { // some providers take the secret as the user, with a fixed password
 		v.secrets(at, given{"password": a.Password})
@@ -53,11 +54,16 @@ func (v *validator) source(at document.Place, tap *Tap) {
 	}
 	v.sync(at.Key("sync"), &tap.Sync)
 	v.parent(at, tap)
+	v.placeholders(at.Key("transportOptions"), tap.TransportOptions, tap.Parent != "", false)
+	v.placeholders(at.Key("sync"), tap.Sync, tap.Parent != "", tap.Sync.AsyncQuery != nil)
 	for i, rule := range tap.OnResponse {
 		if len(rule.Status) == 0 && rule.BodyContains == "" && rule.BodyPath == "" {
 			v.problems.Add(at.Key("onResponse").Index(i), "has no condition; add status, bodyContains or bodyPath")
 		} else if rule.Equals != nil {
 			v.needs(at.Key("onResponse").Index(i), "equals", given{"bodyPath": rule.BodyPath})
+		}
+		if rule.Action == ActionSkipParent {
+			v.needs(at, "the action skipParent", given{"parent": tap.Parent})
 		}
 	}
 }
@@ -69,6 +75,12 @@ func (v *validator) transport(at document.Place, o *TransportOption, tap *Tap) {
 	}[o.APIType] {
 		v.needs(at, "apiType "+o.APIType, given{o.APIType + "Config": ""})
 	}
+	if o.Auth != nil {
+		v.auth(at.Key("auth"), o.Auth)
+	}
+	if o.REST != nil && o.REST.BaseURL == "" && tap.Sync.AsyncQuery == nil {
+		v.needs(at.Key("restConfig"), "a request", given{"baseUrl": ""})
+	}
 	if db := o.Database; db != nil {
 		if (db.Table == "") == (db.Query == "") {
 			v.problems.Add(at.Key("databaseConfig"), "needs either table or query; give exactly one")
@@ -79,15 +91,17 @@ func (v *validator) transport(at document.Place, o *TransportOption, tap *Tap) {
 	}
 	p := &o.Pagination
 	v.needs(at.Key("pagination"), "type "+p.Type, map[string]given{
-		"cursor":       {"cursorPath": p.CursorPath, "cursorParam": p.CursorParam},
+		"cursor":       {"cursorPath": p.CursorPath},
 		"offset":       {"offsetParam": p.OffsetParam},
 		"page_number":  {"pageParam": p.PageParam},
 		"session_page": {"pageParam": p.PageParam, "sessionPath": p.SessionPath, "sessionParam": p.SessionParam},
 	}[p.Type])
 }
 
+var timeFormats = []string{"rfc3339", "rfc3339_millis", "date", "unix", "unix_millis", "unix_micros", "unix_nanos"}
+
 func (v *validator) sync(at document.Place, s *Sync) {
-	if s.Mode == "incremental" {
+	if s.Incremental() {
 		v.needs(at, "mode incremental", given{"cursorField": s.CursorField})
 	}
 	if p := s.IncrementalParams; p != nil {
@@ -96,6 +110,10 @@ func (v *validator) sync(at document.Place, s *Sync) {
 			"query_template": {"param": p.Param, "template": p.Template},
 			"body_filter":    {"path": p.Path},
 		}[p.FilterType])
+		if p.Format != "" && !slices.Contains(timeFormats, p.Format) && !strings.Contains(p.Format, "%") {
+			v.problems.Add(at.Key("incrementalParams").Key("format"), "unknown format %q; use one of %s, or a strftime pattern",
+				p.Format, strings.Join(timeFormats, ", "))
+		}
 	}
 }
 
@@ -104,6 +122,9 @@ func (v *validator) parent(at document.Place, tap *Tap) {
 		v.needs(at, "parentContextFields", given{"parent": tap.Parent})
 	}
 	if tap.Parent == "" {
+		if tap.Sync.ParentWhere != nil {
+			v.needs(at, "sync.parentWhere", given{"parent": ""})
+		}
 		return
 	}
 	if v.plugin.Tap(tap.Parent) == nil {

@@ -58,7 +58,7 @@ func (d *Draft) Add(name string, r *files.Reader) error {
 	d.options.Slug = cmp.Or(d.options.Slug, slugOf(stem))
 	var current *stream
 	if r.Form() != files.Singer {
-		current = d.stream(cmp.Or(d.options.Tap, stem))
+		current = d.stream(cmp.Or(d.options.Tap, tapName(stem)))
 		current.textual = current.textual || r.Form() == files.CSV
 	}
 	return r.Each(func(item files.Item) error {
@@ -92,7 +92,7 @@ func (d *Draft) Plugin() (*plugin.Plugin, error) {
 	p := &plugin.Plugin{Slug: d.options.Slug}
 	var problems error
 	for _, s := range d.streams {
-		name := tapName(s.name)
+		name := s.name
 		o := d.options
 		o.Note = func(message string) { d.options.Note(name + ": " + message) }
 		tap, err := s.tap(name, o)
@@ -107,7 +107,7 @@ func (d *Draft) Plugin() (*plugin.Plugin, error) {
 	return p, problems
 }
 
-// tapName keeps the letters and digits of a name, by which send finds the tap of a stream.
+// tapName makes of a file's name one that needs no quotes on a command line.
 func tapName(name string) string {
 	words := strings.FieldsFunc(name, func(r rune) bool {
 		return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !unicode.IsMark(r) && r != '_'

@@ -81,7 +81,7 @@ const singerOutput = `{"type":"SCHEMA","stream":"public-users","key_properties":
 `
 
 func TestSingerSchemasAreMerged(t *testing.T) {
-	contains(t, firstTap(t, "-", singerOutput, infer.Options{}), `'name':'public_users'`, `'required':['id']`,
+	contains(t, firstTap(t, "-", singerOutput, infer.Options{}), `'name':'public-users'`, `'required':['id']`,
 		`'a':{'type':['integer','number']}`, `'properties':{'x':{},'y':{}}`, `'v':{'type':'integer','x-transformOrdering':true}`)
 	p, err := draft("2026 run.singer", singerOutput, infer.Options{})
 	if err != nil || p.Slug != "data_2026_run" || p.Taps[1].ResponseExtraction.SyntheticPrimaryKey == nil {
