@@ -1,0 +1,76 @@
+package source_test
+
+import (
+	"net/http"
+	"sync/atomic"
+	"testing"
+	"time"
+)
+
+const twoOptions = `
+taps:
+- name: t
+  schema: *schema
+  requiredAccess: [things:read]
+  sync: {retry: *quick}
+  responseExtraction: {responsePath: items}
+  transportOptions:
+  - {priority: 2, apiType: rest, restConfig: {baseUrl: "{{config.url}}", path: /free}}
+  - {priority: 1, apiType: rest, restConfig: {baseUrl: "{{config.url}}", path: /paid}, pagination: {type: link_header}}
+`
+
+func TestPassingFailuresAreTriedAgain(t *testing.T) {
+	for _, failure := range []string{"429", "500", "503", "403\nRetry-After: 0\n", "403\nX-RateLimit-Remaining: 0\nX-RateLimit-Reset: 1700000000\n"} {
+		newRig(t, twoOptions).replies(failure, failure, page("", a)).gives(a).asked("/paid", "/paid", "/paid")
+	}
+	r := newRig(t, twoOptions).replies("502\nbad upstream")
+	r.fails("GET "+r.config["url"].(string)+"/paid: 502 Bad Gateway: bad upstream", "tried 3 times")
+	newRig(t, twoOptions).replies("429\nRetry-After: 86400\n").fails("a wait of 24h")
+}
+
+func TestAConnectionThatDropsMidBodyRepeatsNoRecord(t *testing.T) {
+	var dropped atomic.Bool
+	newRig(t, twoOptions).serve(func(w http.ResponseWriter, _ *http.Request) {
+		if !dropped.Swap(true) {
+			w.Header().Set("Content-Length", "1000")
+		}
+		write(w, page("", a))
+	}).gives(a).asked("/paid", "/paid")
+}
+
+func TestOnlyARefusedFirstRequestFallsThrough(t *testing.T) {
+	for _, refusal := range []string{"401", "403", "404", "405", "501", "403\nX-RateLimit-Remaining: 4999\nX-RateLimit-Reset: 1700000000\n"} {
+		newRig(t, twoOptions).replies(refusal, page("", a)).gives(a).asked("/paid", "/free").wasFull(true)
+	}
+	for _, replies := range [][]string{{"400"}, {"200\nLink: </2>; rel=next\n" + page("", a), "403"}} {
+		r := newRig(t, twoOptions).replies(append(replies, page("", b))...)
+		r.fails("40")
+	}
+	newRig(t, twoOptions).replies("404", "403").fails("/paid: 404", "/free: 403 Forbidden; the credential needs things:read")
+}
+
+func TestRequestsWaitAsTheyAreToldTo(t *testing.T) {
+	for name, r := range map[string]*rig{
+		"Retry-After": newRig(t, twoOptions).replies("429\nRetry-After: 0.2\n", page("", a)),
+		"rateLimit": newRig(t, restTap("pagination: {type: page_number, pageParam: p}", "sync: {rateLimit: {requests: 5}}")).
+			replies(page("", a), page("")),
+	} {
+		began := time.Now()
+		if r.gives(a); time.Since(began) < 190*time.Millisecond {
+			t.Errorf("%s: the second request came after %s", name, time.Since(began))
+		}
+	}
+}
+
+func TestOnResponseRules(t *testing.T) {
+	tap := restTap("", `onResponse: [
+  {status: 409, bodyContains: is empty, action: empty},
+  {bodyPath: error, equals: busy, action: retry},
+  {bodyPath: ok, equals: false, action: fail},
+  {status: [503], action: fail}]`)
+	newRig(t, tap).replies("409\nit is empty").gives().wasFull(true)
+	newRig(t, tap).replies("409\nit is locked").fails("409 Conflict")
+	newRig(t, tap).replies(`{"ok":false,"error":"busy"}`, page(`,"ok":true`, a)).gives(a)
+	newRig(t, tap).replies(page(`,"ok":false,"error":"invalid_auth"`)).fails("invalid_auth")
+	newRig(t, tap).replies("503", page("", a)).fails("503")
+}
