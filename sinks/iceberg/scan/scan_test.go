@@ -40,8 +40,12 @@ func TestRowsAreTheLiveOnesInCommitOrder(t *testing.T) {
 	laketest.Check(t, err)
 	rows := scan.Read(t.Context(), lake.Objects, files[:1], laketest.Fields)
 	defer rows.Close()
-	if !rows.Next() || !rows.Next() || rows.Position() != 2 || rows.File().Location != files[0].Location || rows.Next() {
-		t.Errorf("the first file does not end with its live row at position 2: %v", rows.Err())
+	var positions []int64
+	for rows.Next() && rows.File().Location == files[0].Location {
+		positions = append(positions, rows.Position())
+	}
+	if !slices.Equal(positions, []int64{0, 2}) {
+		t.Errorf("the first file has live rows at %v, %v", positions, rows.Err())
 	}
 }
 

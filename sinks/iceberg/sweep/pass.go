@@ -110,7 +110,9 @@ func (p *pass) sweepState(ctx context.Context) error {
 	return err
 }
 
-func (p *pass) mayCommit(name iceberg.FileName) bool { return p.then.mayCommit(name) || p.now.mayCommit(name) }
+func (p *pass) mayCommit(name iceberg.FileName) bool {
+	return p.then.mayCommit(name) || p.now.mayCommit(name)
+}
 
 // sweepFolder deletes the files that are not used, kept or too young, and counts the unused ones that it leaves.
 func (p *pass) sweepFolder(ctx context.Context, folder string, used *reach, keep func(iceberg.FileName) bool) (left int, err error) {
