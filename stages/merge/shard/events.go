@@ -3,6 +3,7 @@ package shard
 import (
 	"context"
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/taplake/taplake/pipeline/record"
@@ -84,7 +85,8 @@ func (s *Shard) repeatedInLoad(it *item) (result outcome, repeated bool, err err
 	if err != nil || s.key.known {
 		return s.key.repeat(it.Fingerprint), true, err
 	}
-	s.key.known, s.key.fingerprint, s.key.seen = true, it.Fingerprint, max(it.Load, s.state.AbsentBefore)
+	const always = math.MaxInt64 // no full load makes this entry absent
+	s.key.known, s.key.fingerprint, s.key.load, s.key.seen = true, it.Fingerprint, always, always
 	s.remember(key)
 	return stale, false, nil
 }
