@@ -36,7 +36,7 @@ type chunk struct {
 // fetch gets about maxBytes of batches, and at least one if one arrives within wait.
 func (b *Bus) fetch(ctx context.Context, at position, maxBytes int, wait time.Duration) (got chunk, err error) {
 	verified := false
-	err = b.onLeader(ctx, at.topic, at.partition, func(c *conn, t Topic) error {
+	err = b.onLeader(ctx, at.topic, at.partition, wait+requestTimeout, func(c *conn, t Topic) error {
 		if at.topicID != "" && t.ID != "" && t.ID != at.topicID {
 			if verified = !verified; verified {
 				return kafka.InconsistentTopicID // what is remembered of the topic may be the stale one

@@ -64,11 +64,11 @@ func (b *Bus) onAnyBroker(ctx context.Context, use func(*conn) error) error {
 }
 
 // onLeader lends use a connection to the leader of a partition, and tries again while leaders change.
-func (b *Bus) onLeader(ctx context.Context, topic string, partition int, use func(*conn, Topic) error) error {
+func (b *Bus) onLeader(ctx context.Context, topic string, partition int, timeout time.Duration, use func(*conn, Topic) error) error {
 	err := retry(ctx, func() error {
 		t, address, err := b.leader(ctx, topic, partition)
 		if err == nil {
-			err = b.onBroker(ctx, address, requestTimeout, func(c *conn) error { return use(c, t) })
+			err = b.onBroker(ctx, address, timeout, func(c *conn) error { return use(c, t) })
 		}
 		if err != nil && ctx.Err() == nil {
 			b.forget(topic)

@@ -54,7 +54,7 @@ func (b *Bus) write(ctx context.Context, topic string, partition int, messages [
 	defer set.release()
 	set.bytes = appendBatch(set.bytes[:4], messages, time.Now().UnixMilli())
 	binary.BigEndian.PutUint32(set.bytes, uint32(len(set.bytes)-4))
-	err := b.onLeader(ctx, topic, partition, func(c *conn, _ Topic) error { return c.produce(topic, partition, set.bytes) })
+	err := b.onLeader(ctx, topic, partition, requestTimeout, func(c *conn, _ Topic) error { return c.produce(topic, partition, set.bytes) })
 	if errors.Is(err, kafka.MessageSizeTooLarge) || errors.Is(err, kafka.RecordListTooLarge) {
 		return tooLarge()
 	}

@@ -11,8 +11,10 @@ import (
 )
 
 const (
-	// idleWait is how long a broker holds a fetch that has nothing to return. It is under requestTimeout.
-	idleWait = 20 * time.Second
+	// A broker holds a fetch that has nothing to return. It does so briefly at first, so that a busy
+	// reader soon notices a broker that hangs, and then for longer, so that an idle one costs next to nothing.
+	firstWait = 5 * time.Second
+	lastWait  = 50 * time.Second
 	// emptyPause keeps a reader from spinning on a broker that answers at once, with nothing.
 	emptyPause = 5 * time.Millisecond
 	// A reader asks for smallFetch while it keeps up, and for as much as largeFetch while it is behind.
@@ -134,8 +136,8 @@ func (r *Reader) launch(at position, behind bool) *flight {
 	}
 	go func() {
 		defer close(f.done)
-		for {
-			if f.chunk, f.err = r.bus.fetch(r.ctx, at, int(size), idleWait); f.err != nil {
+		for wait := firstWait; ; wait = lastWait {
+			if f.chunk, f.err = r.bus.fetch(r.ctx, at, int(size), wait); f.err != nil {
 				return
 			}
 			if f.next > at.offset {

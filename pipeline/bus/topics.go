@@ -174,7 +174,7 @@ func (b *Bus) Trim(ctx context.Context, topic string, partition int, below int64
 	request := &kmsg.DeleteRecordsRequest{Version: 2, TimeoutMillis: adminTimeoutMs, Topics: []kmsg.DeleteRecordsRequestTopic{{
 		Topic: topic, Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Partition: int32(partition), Offset: below}},
 	}}}
-	return b.onLeader(ctx, topic, partition, func(c *conn, _ Topic) error {
+	return b.onLeader(ctx, topic, partition, requestTimeout, func(c *conn, _ Topic) error {
 		reply, frame, err := exchange[*kmsg.DeleteRecordsResponse](c, request)
 		if err != nil {
 			return err

@@ -30,12 +30,11 @@ type Group struct {
 	// Name is the stage's.
 	Name  string
 	Scope Scope
-	// Units lists a tap's units, without I/O. It runs when the taps change, and at every poll. Without
-	// it, a tap has one unit.
+	// Units lists a tap's units, without I/O. Without it, a tap has one unit.
 	Units func(control.Tap) []Unit
-	// Prepare, if set, runs before each round of Units with the taps that it will be asked about. It
-	// may do I/O.
-	Prepare func(context.Context, []control.Tap)
+	// Prepare, if set, does the I/O that Units needs. It runs when the taps change and at every poll, and
+	// reports whether Units would now answer differently.
+	Prepare func(context.Context, []control.Tap) (changed bool)
 	// Run does a unit's work until ctx ends, then drains and returns. That happens when the unit moves,
 	// on shutdown, and when its tap's generation, shards, source or running state change. The unit's
 	// next Run, here or elsewhere, starts after that, unless this worker was silent for a session: so

@@ -34,7 +34,9 @@ type member struct {
 	held map[unitID]bool
 	// rejoin is set when the leader has yet to hear of something.
 	rejoin bool
-	round  int
+	// unmatched is set when the runs may differ from what is held and known.
+	unmatched bool
+	round     int
 	// heard is when the group last answered, and warned when its silence was last logged.
 	heard, warned time.Time
 	pause         time.Duration
@@ -71,7 +73,10 @@ func (m *member) run(ctx context.Context) error {
 			return fmt.Errorf("the session timeout of %s is outside what Kafka allows: %w", m.env.SessionTimeout, err)
 		}
 		m.settle(ctx, err)
-		m.runs.match(ctx, m.held, m.view)
+		if m.unmatched {
+			m.runs.match(ctx, m.held, m.view)
+			m.unmatched = false
+		}
 	}
 	return nil
 }
@@ -98,13 +103,13 @@ func (m *member) await(ctx context.Context, views <-chan view, heartbeats <-chan
 
 func (m *member) see(v view) {
 	m.rejoin = m.rejoin || !v.sameUnits(m.view)
-	m.view = v
+	m.view, m.unmatched = v, true
 }
 
 // reap notes the units that have drained. The group hears of those that it took away.
 func (m *member) reap() {
 	for _, u := range m.runs.reap() {
-		m.rejoin = m.rejoin || !m.held[u]
+		m.rejoin, m.unmatched = m.rejoin || !m.held[u], true
 	}
 }
 
@@ -138,7 +143,7 @@ func (m *member) join(ctx context.Context, views <-chan view) error {
 
 func (m *member) take(share unitList) {
 	before := m.held
-	m.held, m.rejoin = make(map[unitID]bool, len(share)), false
+	m.held, m.rejoin, m.unmatched = make(map[unitID]bool, len(share)), false, true
 	for _, u := range share {
 		m.held[u] = true
 	}
@@ -181,7 +186,7 @@ func (m *member) lose(cause error) {
 	if len(m.held) > 0 {
 		m.log.Warn("lost its place in the consumer group", zap.Error(cause))
 	}
-	m.held, m.rejoin = nil, true
+	m.held, m.rejoin, m.unmatched = nil, true, true
 }
 
 // leave drains every unit, and then leaves. Until then it stays in the group, wanting nothing.

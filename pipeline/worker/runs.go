@@ -40,13 +40,13 @@ func newRuns(env *Env, g Group) *runs {
 // match starts the held units that are not active, and ends the runs that are no longer wanted as they are.
 func (r *runs) match(ctx context.Context, held map[unitID]bool, v view) {
 	for u, running := range r.active {
-		if tap, known := v[u]; !known || !held[u] || !sameRun(tap, running.tap) {
+		if tap, known := v[u]; !known || !held[u] || !sameRun(*tap, running.tap) {
 			running.cancel()
 		}
 	}
 	for u := range held {
 		if tap, known := v[u]; known && r.active[u] == nil && ctx.Err() == nil {
-			r.start(ctx, u, tap)
+			r.start(ctx, u, *tap)
 		}
 	}
 }

@@ -15,7 +15,7 @@ type unitID struct {
 }
 
 // view is the units that a member knows of, each with the tap that it would run with.
-type view map[unitID]control.Tap
+type view map[unitID]*control.Tap
 
 // sameRun reports whether a unit can go on although its tap has changed.
 func sameRun(a, b control.Tap) bool {
@@ -24,7 +24,7 @@ func sameRun(a, b control.Tap) bool {
 }
 
 func (v view) sameUnits(other view) bool {
-	return maps.EqualFunc(v, other, func(_, _ control.Tap) bool { return true })
+	return maps.EqualFunc(v, other, func(_, _ *control.Tap) bool { return true })
 }
 
 // owners lists what the group's units belong to.
@@ -45,19 +45,16 @@ func (g Group) owners(taps []control.Tap) (owners []control.Tap) {
 	return owners
 }
 
-func (g Group) view(ctx context.Context, taps []control.Tap) view {
-	owners := g.owners(taps)
-	if g.Prepare != nil {
-		g.Prepare(ctx, owners)
-	}
+func (g Group) view(owners []control.Tap) view {
 	v := view{}
-	for _, t := range owners {
+	for i := range owners {
+		t := &owners[i]
 		owner, units := t.ID, []Unit{{}}
 		if g.Scope == Workspaces {
 			owner = t.Workspace
 		}
 		if g.Units != nil {
-			units = g.Units(t)
+			units = g.Units(*t)
 		}
 		for _, unit := range units {
 			v[unitID{owner, unit}] = t
@@ -68,22 +65,28 @@ func (g Group) view(ctx context.Context, taps []control.Tap) view {
 
 // watch sends a view now, and whenever it may have changed. A view that nobody has taken gives way.
 func (g Group) watch(ctx context.Context, env *Env, views chan view) {
-	var last view
-	for tick := time.Tick(env.Poll); ; {
-		changed := env.Taps.Changed()
-		if v := g.view(ctx, env.Taps.All()); last == nil || !maps.Equal(v, last) {
+	var polls <-chan time.Time
+	if g.Prepare != nil {
+		polls = time.Tick(env.Poll)
+	}
+	changed := env.Taps.Changed()
+	owners, stale := g.owners(env.Taps.All()), true
+	for {
+		if g.Prepare != nil && g.Prepare(ctx, owners) || stale {
 			select {
 			case <-views:
 			default:
 			}
-			views <- v
-			last = v
+			views <- g.view(owners)
 		}
 		select {
 		case <-ctx.Done():
 			return
 		case <-changed:
-		case <-tick:
+			changed = env.Taps.Changed()
+			owners, stale = g.owners(env.Taps.All()), true
+		case <-polls:
+			stale = false
 		}
 	}
 }

@@ -9,6 +9,7 @@ package check
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 
 	"github.com/taplake/taplake/pipeline/bus"
@@ -49,10 +50,10 @@ func (s *stage) run(ctx context.Context) error {
 }
 
 // countPartitions keeps the last count of a topic that Kafka cannot describe just now.
-func (s *stage) countPartitions(ctx context.Context, taps []control.Tap) {
+func (s *stage) countPartitions(ctx context.Context, taps []control.Tap) (changed bool) {
 	s.programs.keep(taps)
 	if len(taps) == 0 {
-		return
+		return false
 	}
 	names := make([]string, len(taps))
 	for i, t := range taps {
@@ -60,7 +61,7 @@ func (s *stage) countPartitions(ctx context.Context, taps []control.Tap) {
 	}
 	topics, err := s.env.Bus.Topics(ctx, names...)
 	if err != nil {
-		return // the group and its units report an outage
+		return false // the group and its units report an outage
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -70,7 +71,8 @@ func (s *stage) countPartitions(ctx context.Context, taps []control.Tap) {
 			counts[name] = s.partitions[name]
 		}
 	}
-	s.partitions = counts
+	changed, s.partitions = !maps.Equal(s.partitions, counts), counts
+	return changed
 }
 
 // partitionsOf is at least one, so that a missing topic has a unit to say so.

@@ -93,7 +93,7 @@ func WatchLag(ctx context.Context, env *worker.Env) {
 			}
 		}
 		// A round costs a few requests for each tap, so many taps are measured less often.
-		if !worker.Sleep(ctx, env.Poll+time.Duration(len(env.Taps.All()))*env.Poll/40) {
+		if !worker.Sleep(ctx, env.Poll+time.Duration(len(env.Taps.All()))*env.Poll/20) {
 			return
 		}
 	}
