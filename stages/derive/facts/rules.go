@@ -46,7 +46,7 @@ func (r *Reader) readElement(a *array, place int, rootInactive bool) {
 	if e.principal == nil && r.principal >= 0 {
 		e.describe(&r.facts.Principals[r.principal])
 	}
-	if !rootInactive {
+	if !rootInactive && (!a.grants || e.memberOf != nil) {
 		r.joinElement(e, own)
 	}
 }
@@ -69,7 +69,7 @@ func (r *Reader) joinElement(e *annotated, principal int) {
 }
 
 // listsMembers reports whether the groups that the row names are for its elements to join. They are
-// not if the row has a member of its own: the parent of a team is no group of that team's grantees.
+// not if the row has a member of its own: a team's parent is joined by the team.
 func (r *Reader) listsMembers() bool {
 	root := &r.root
 	return !root.hasSubject() && (root.principal == nil || len(root.memberOf) == 1 && root.memberOf[0].pointer == root.principal.pointer)

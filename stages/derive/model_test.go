@@ -1,0 +1,94 @@
+package derive
+
+import (
+	"flag"
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/taplake/taplake/stages/derive/derivetest"
+	"github.com/taplake/taplake/stages/derive/tables"
+)
+
+var seeds = flag.Int("seeds", 4, "how many random organisations to try")
+
+func TestRandomOrganisationsAgreeWithTheModel(t *testing.T) {
+	for seed := range uint64(*seeds) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			r, org := newRig(t, string(derivetest.Docs), string(derivetest.Hub)), derivetest.NewOrg(seed)
+			random, opened := rand.New(rand.NewPCG(seed, 1)), 0
+			r.merge(org.Change(random.IntN(120))...)
+			for range 25 {
+				for range 1 + random.IntN(2) {
+					r.merge(org.Change(1 + random.IntN(6))...)
+				}
+				if random.IntN(12) == 0 {
+					r.worker.drop()
+				}
+				r.derive()
+				if opened += r.agreesWith(org); t.Failed() {
+					return
+				}
+			}
+			if opened == 0 {
+				t.Error("no reader could ever open a file")
+			}
+			r.agreesWithAFreshStart()
+		})
+	}
+}
+
+// agreesWith compares every reader and row with the model, and counts the files that open.
+func (r *rig) agreesWith(org *derivetest.Org) (opened int) {
+	for _, email := range derivetest.Readers {
+		reader, err := r.checker.Reader(r.Context(), workspace, email)
+		r.check(err)
+		for _, tap := range []string{"files", "folders", "groups"} {
+			for _, key := range derivetest.Keys(tap) {
+				got, err := reader.Check(r.Context(), "docs", tap, key)
+				r.check(err)
+				if want := org.Level(email, tap, key); got.Level != want || got.Allowed != (want != "none") {
+					r.Errorf("%s on %s %s: got %+v, want %s", email, tap, key, got, want)
+				}
+			}
+		}
+		opened += len(org.Open(email, "files"))
+	}
+	accounts, personOf := map[string][]string{}, r.personOf()
+	for _, account := range slices.Sorted(maps.Keys(personOf)) {
+		accounts[personOf[account]] = append(accounts[personOf[account]], account)
+	}
+	var people, counts []string
+	for person, ids := range accounts {
+		people, counts = append(people, strings.Join(ids, " ")), append(counts, fmt.Sprint(person, " ", len(ids)))
+	}
+	r.same(slices.Sorted(slices.Values(people)), org.People()...)
+	r.same(r.rows(tables.People, "person_id", "account_count"), slices.Sorted(slices.Values(counts))...)
+	return opened
+}
+
+// agreesWithAFreshStart checks that work from changes has left what reading the taps whole gives.
+func (r *rig) agreesWithAFreshStart() {
+	before := map[*tables.Table][]string{}
+	for _, t := range tables.All {
+		before[t] = r.rows(t)
+	}
+	r.worker.drop()
+	r.write("docs.members", "absent")
+	r.derive()
+	if r.worker.deriver == nil {
+		r.Fatal("nothing was derived again")
+	}
+	for _, t := range tables.All {
+		after := r.rows(t)
+		if t == tables.Ancestors { // a row that was once a parent stays listed until a restart
+			before[t] = slices.DeleteFunc(before[t], func(line string) bool {
+				return !slices.ContainsFunc(after, func(kept string) bool { return strings.Fields(kept)[1] == strings.Fields(line)[1] })
+			})
+		}
+		r.same(before[t], after...)
+	}
+}
