@@ -32,6 +32,12 @@ const (
 	DocumentValues = 1_000_000
 	// Subschemas is how many subschemas a tap's schema reaches, and how many apply to one value. More are refused.
 	Subschemas = 20_000
+	// SchemaCopies is how many properties and enum values a tap's schema repeats through references. More are refused.
+	SchemaCopies = 2_000_000
+	// PluginTaps is how many taps a plugin has. More are refused.
+	PluginTaps = 1000
+	// PluginFields is how many fields the taps of a plugin have together. More are refused.
+	PluginFields = 200_000
 	// PlannedFields is how many fields a tap has at all levels. With more, its deepest levels become JSON.
 	PlannedFields = 10_000
 	// PlannedDepth is the deepest level with typed fields. Objects and arrays there become JSON.

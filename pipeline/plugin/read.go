@@ -76,6 +76,14 @@ func (open opener) read(name string) (data []byte, err error) {
 	return data, err
 }
 
+func (open opener) lacks(name string) bool {
+	file, err := open(name)
+	if err == nil {
+		file.Close()
+	}
+	return errors.Is(err, fs.ErrNotExist)
+}
+
 // parse's error is of type Problems.
 func (open opener) parse(name string, at document.Place) (*document.Value, error) {
 	data, err := open.read(name)
@@ -96,6 +104,10 @@ func decode(data []byte, open opener) (*Plugin, Problems) {
 	}
 	p := new(Plugin)
 	problems := document.Decode(root, p)
+	if len(p.Taps) > limits.PluginTaps {
+		problems.Add(document.Place{Path: "taps"}, "has more than %d taps; split the plugin", limits.PluginTaps)
+		return nil, problems
+	}
 	b := bundler{plugin: p, open: open}
 	for i := range p.Taps {
 		b.bundle(i)
@@ -133,9 +145,11 @@ func (b *bundler) file(name string) (*document.Value, error) {
 		return b.plugin.openBundled(name)
 	}
 	root, err := b.open.parse(name, document.Place{File: name})
-	if problems, failed := errors.AsType[Problems](err); failed {
-		b.problems = append(b.problems, problems...)
-		return b.plugin.openBundled(name)
+	if err != nil {
+		if problems, ok := errors.AsType[Problems](err); ok && !b.open.lacks(name) {
+			b.problems = append(b.problems, problems...)
+		}
+		return b.plugin.openBundled(name) // whose error is for the place that names the file
 	}
 	if b.plugin.SchemaFiles == nil {
 		b.plugin.SchemaFiles = map[string]json.RawMessage{}
@@ -146,7 +160,7 @@ func (b *bundler) file(name string) (*document.Value, error) {
 
 func (p *Plugin) openBundled(name string) (*document.Value, error) {
 	if p.SchemaFiles[name] == nil {
-		return nil, fmt.Errorf("the plugin has no file %s; put it at that path from the plugin file, or write the schema inline", name)
+		return nil, fmt.Errorf("the file %s is missing or unreadable; put it at that path from the plugin file, or write the schema inline", name)
 	}
 	return document.Parse(p.SchemaFiles[name], document.Place{File: name})
 }

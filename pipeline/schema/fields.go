@@ -50,7 +50,7 @@ func (f *Field) Field(name string) *Field {
 // Types that refer to one another can unfold to more fields than any table should have. So the
 // fields are unfolded a level at a time, and a level that would pass the limit is left as JSON.
 func (d *Document) Record() *Field {
-	root := &unfolding{shape: shapeOf(d.record), field: newField("", d.record)}
+	root := d.unfolding("", d.record, nil)
 	root.field.Kind = row.Struct
 	at := d.record.source.Place()
 	if root.shape.types()&objects == 0 {
@@ -61,7 +61,7 @@ func (d *Document) Record() *Field {
 		d.Problems.Add(at, "has more than %d fields; leave out those that are not needed", limits.PlannedFields)
 		return root.field
 	}
-	for depth, level := 1, root.unfold(root); len(level) > 0; depth++ {
+	for depth, level := 1, d.unfold(root, root); len(level) > 0; depth++ {
 		for _, u := range level {
 			count += u.width()
 		}
@@ -75,9 +75,13 @@ func (d *Document) Record() *Field {
 		}
 		var next []*unfolding
 		for _, u := range level {
-			next = append(next, u.unfold(root)...)
+			next = append(next, d.unfold(u, root)...)
 		}
 		level = next
+	}
+	if d.copied > limits.SchemaCopies {
+		d.Problems.Add(at, "repeats more than %d properties and enum values through its references; "+
+			"leave out the fields that are not needed", limits.SchemaCopies)
 	}
 	return root.field
 }
@@ -97,9 +101,9 @@ func (u *unfolding) width() int {
 }
 
 // unfold gives the field its fields or its items, and returns those of them that have contents too.
-func (u *unfolding) unfold(root *unfolding) (next []*unfolding) {
+func (d *Document) unfold(u, root *unfolding) (next []*unfolding) {
 	add := func(name string, n *node) *Field {
-		child := &unfolding{field: newField(name, n), shape: shapeOf(n), parent: u}
+		child := d.unfolding(name, n, u)
 		switch f := child.field; {
 		case f.Kind != row.Struct && f.Kind != row.List:
 		case f.Kind == row.Struct && maps.Equal(child.shape.origins, root.shape.origins):
@@ -131,10 +135,10 @@ func (u *unfolding) repeats() bool {
 	return false
 }
 
-func newField(name string, n *node) *Field {
-	s := shapeOf(n)
-	return &Field{
+func (d *Document) unfolding(name string, n *node, parent *unfolding) *unfolding {
+	s := d.shapeOf(n)
+	return &unfolding{shape: s, parent: parent, field: &Field{
 		Name: name, Kind: s.kind(), Object: s.types() == objects, Scalar: s.scalar, Format: s.format, Notes: s.notes, Source: n.source,
 		Values: slices.Sorted(maps.Keys(s.values)), Bounds: slices.Sorted(maps.Keys(s.bounds)),
-	}
+	}}
 }

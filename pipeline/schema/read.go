@@ -24,6 +24,7 @@ type Document struct {
 
 	record *node
 	nodes  []*node
+	copied int // the size of all shapes handed out
 }
 
 type reader struct {

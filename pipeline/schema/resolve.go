@@ -193,7 +193,7 @@ func (r *resolver) within(v *document.Value, fragment string) (*document.Value, 
 }
 
 func missingStep(step string, known []string) error {
-	if nearest, edits := document.Nearest(step, known); nearest != "" && edits <= len(step)/2 {
+	if nearest, edits := document.Nearest(step, known); nearest != "" && edits <= len(step)/3 {
 		return fmt.Errorf("there is no %s; did you mean %s?", step, nearest)
 	}
 	return fmt.Errorf("there is no %s; define it, or correct the path", step)

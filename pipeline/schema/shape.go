@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/taplake/taplake/pipeline/document"
+	"github.com/taplake/taplake/pipeline/limits"
 )
 
 // shape is what a node and the schemas that apply with it say about one value. It looks no deeper
@@ -36,25 +37,38 @@ func newShape(types typeSet) *shape {
 	}
 }
 
-func shapeOf(n *node) *shape {
-	if n.shape != nil {
-		return n.shape
+// size is what it costs to copy the shape.
+func (s *shape) size() int {
+	return len(s.properties) + len(s.required) + len(s.origins) + len(s.values) + len(s.bounds) + len(s.notes.Members)
+}
+
+// shapeOf returns a shape that its caller may copy, until the document has used up its allowance for that.
+func (d *Document) shapeOf(n *node) *shape {
+	if d.copied > limits.SchemaCopies {
+		return newShape(anyType)
 	}
+	if n.shape == nil {
+		n.shape = d.combine(n)
+	}
+	d.copied += n.shape.size()
+	return n.shape
+}
+
+func (d *Document) combine(n *node) *shape {
 	// What is added later overrides: a node's own word counts over that of its reference.
 	s := newShape(anyType)
 	if n.ref != nil {
-		s.narrow(shapeOf(n.ref))
+		s.narrow(d.shapeOf(n.ref))
 	}
 	for _, part := range n.under("allOf") {
-		s.narrow(shapeOf(part))
+		s.narrow(d.shapeOf(part))
 	}
 	for _, keyword := range []string{"anyOf", "oneOf"} {
 		if branches := n.under(keyword); len(branches) > 0 {
-			s.narrow(union(branches))
+			s.narrow(d.union(branches))
 		}
 	}
 	s.narrow(ownShape(n))
-	n.shape = s
 	return s
 }
 
@@ -117,11 +131,11 @@ func (s *shape) narrow(more *shape) {
 }
 
 // union is the shape of values that fit any of the branches.
-func union(branches []*node) *shape {
+func (d *Document) union(branches []*node) *shape {
 	s := newShape(0)
 	var solid []*shape
 	for _, branch := range branches {
-		b := shapeOf(branch)
+		b := d.shapeOf(branch)
 		s.declared, s.possible = s.declared|b.declared, s.possible|b.possible
 		if b.types() != 0 {
 			solid = append(solid, b)

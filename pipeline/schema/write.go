@@ -28,7 +28,7 @@ func (d *Document) write(w *writer, edit *Edit) json.RawMessage {
 	out, definitions := newObject(), newObject()
 	out.Set("$schema", document.NewString("https://json-schema.org/draft/2020-12/schema"))
 	w.fill(out, root, edit)
-	w.notes(out, shapeOf(d.record).notes)
+	w.notes(out, d.shapeOf(d.record).notes)
 	for i := 0; i < len(w.defined); i++ {
 		definitions.Set(definitionName(i), w.node(w.defined[i], nil))
 	}

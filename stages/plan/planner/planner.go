@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/taplake/taplake/pipeline/document"
+	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/plugin"
 	"github.com/taplake/taplake/pipeline/schema"
 	"github.com/taplake/taplake/pipeline/tableplan"
@@ -36,6 +37,10 @@ func Plan(p *plugin.Plugin, o Options) (*Result, error) {
 	for i := range p.Taps {
 		if t := r.readTap(i); t != nil {
 			r.taps = append(r.taps, t)
+		}
+		if r.fields > limits.PluginFields {
+			r.problems.Add(plugin.TapPlace(i), "takes the plugin past %d fields; move it and the taps after it to another plugin", limits.PluginFields)
+			return nil, r.problems.In(p.File).Err()
 		}
 	}
 	// Each step is done for every tap before the next begins, since taps refer to one another.
@@ -75,6 +80,7 @@ type run struct {
 	plugin             *plugin.Plugin
 	options            Options
 	taps               []*tap // less those with no schema to read
+	fields             int    // of all taps
 	problems, warnings plugin.Problems
 }
 
@@ -121,6 +127,7 @@ func (r *run) readTap(index int) *tap {
 	r.problems = slices.Concat(r.problems, t.document.Problems, checkAnnotations(t.document, false))
 	r.warnings = slices.Concat(r.warnings, t.document.Warnings, doubtAnnotations(t.document))
 	for f := range t.record.everywhere {
+		r.fields++
 		t.checkField(f)
 	}
 	t.plan = &tableplan.Tap{

@@ -83,8 +83,8 @@ func (f *field) addPath(path []string, like *field) *field {
 func (t *tap) keepOnlyID(f *field) {
 	for inner := range f.everywhere {
 		for _, a := range accessOf(&inner.is) {
-			if inner != f && inner != f.id && !t.embeddedPrincipal(inner, a.Annotation) {
-				t.refuse(inner, "%s is on %s, but %s keeps only the ID of %s; move it there, or remove one of them",
+			if inner != f && inner != f.id && !f.id.is.DedupKey && !t.embeddedPrincipal(inner, a.Annotation) {
+				t.warn(inner, "%s has no effect on %s, since %s keeps only the ID of %s; move it there, or remove one of them",
 					a.Annotation, inner, foreignKey, f)
 			}
 		}
