@@ -14,7 +14,9 @@ func Hint(name string, known []string) string {
 	switch {
 	case len(known) == 0:
 		return "there is none to choose from"
-	case edits > len(nearest)/2 && len(known) > 1 && len(known) <= namesListed:
+	case edits > len(nearest)/2 && len(known) == 1:
+		return "the only one is " + nearest
+	case edits > len(nearest)/2 && len(known) <= namesListed:
 		return "use one of " + strings.Join(known, ", ")
 	}
 	return fmt.Sprintf("did you mean %s?", nearest)

@@ -105,9 +105,9 @@ func (d *Document) unfold(u, root *unfolding) (next []*unfolding) {
 	add := func(name string, n *node) *Field {
 		child := d.unfolding(name, n, u)
 		switch f := child.field; {
+		case child.sameType(root) && !f.Notes.Get("x-json").True():
+			f.Kind, f.Object, f.Own = row.Struct, true, true
 		case f.Kind != row.Struct && f.Kind != row.List:
-		case f.Kind == row.Struct && maps.Equal(child.shape.origins, root.shape.origins):
-			f.Own = true
 		case child.repeats():
 			f.Kind, f.Cut = row.JSON, true
 		default:
@@ -124,6 +124,12 @@ func (d *Document) unfold(u, root *unfolding) (next []*unfolding) {
 		f.Required, u.field.Fields = u.shape.required[name], append(u.field.Fields, f)
 	}
 	return next
+}
+
+// sameType also holds for a record whose schema leaves out its type, and so would be JSON as a field.
+func (u *unfolding) sameType(root *unfolding) bool {
+	types := u.shape.types()
+	return (types == objects || types == root.shape.types()) && maps.Equal(u.shape.origins, root.shape.origins) && len(u.shape.origins) > 0
 }
 
 func (u *unfolding) repeats() bool {

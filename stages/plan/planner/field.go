@@ -164,12 +164,14 @@ func kindText(kind row.Kind) string {
 	}[kind]
 }
 
+// listFields names two or more fields.
 func listFields(fields []*field) string {
 	names := make([]string, len(fields))
 	for i, f := range fields {
 		names[i] = f.String()
 	}
-	return strings.Join(names, " and ")
+	last := len(names) - 1
+	return strings.Join(names[:last], ", ") + " and " + names[last]
 }
 
 func dotted(path []string) string { return strings.Join(path, ".") }

@@ -81,7 +81,7 @@ func (t *tap) markedKey(primary *field) *field {
 		return primary
 	}
 	if peers := slices.DeleteFunc(marked, func(f *field) bool { return len(f.path) > len(key.path) }); len(peers) > 1 {
-		t.warn(key, "%s are all marked x-transformDedupKey, and only %s is the merge key; unmark the others, "+
+		t.warn(key, "%s are each marked x-transformDedupKey, and only %s is the merge key; unmark the others, "+
 			"or combine them with syntheticPrimaryKey", listFields(peers), key)
 	}
 	return key
@@ -92,7 +92,7 @@ func (t *tap) marksOf(top, key *field) rowMarks {
 	one := func(annotation string, marked func(*field) bool) *field {
 		found := top.where(func(f *field) bool { return marked(f) && f.Kind.Scalar() && !aboutAnother(f, key) })
 		if len(found) > 1 {
-			t.refuse(found[1], "%s are all marked %s, and a table has only one; keep it on one of them", listFields(found), annotation)
+			t.refuse(found[1], "%s are each marked %s, and a table has only one; keep it on one of them", listFields(found), annotation)
 		}
 		return first(found)
 	}

@@ -5,6 +5,7 @@ package planner
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/taplake/taplake/pipeline/document"
@@ -40,7 +41,7 @@ func Plan(p *plugin.Plugin, o Options) (*Result, error) {
 		}
 		if r.fields > limits.PluginFields {
 			r.problems.Add(plugin.TapPlace(i), "takes the plugin past %d fields; move it and the taps after it to another plugin", limits.PluginFields)
-			return nil, r.problems.In(p.File).Err()
+			return nil, byTap(r.problems).In(p.File).Err()
 		}
 	}
 	// Each step is done for every tap before the next begins, since taps refer to one another.
@@ -49,9 +50,9 @@ func Plan(p *plugin.Plugin, o Options) (*Result, error) {
 	r.each((*tap).findIdentity, (*tap).findAccess, (*tap).findEmbeds)
 	r.each((*tap).publishForeignKeys, (*tap).decideAudience, (*tap).checkOverlay)
 	if len(r.problems) > 0 {
-		return nil, r.problems.In(p.File).Err()
+		return nil, byTap(r.problems).In(p.File).Err()
 	}
-	result := &Result{Warnings: r.warnings.In(p.File).Distinct()}
+	result := &Result{Warnings: byTap(r.warnings).In(p.File).Distinct()}
 	for _, t := range r.taps {
 		t.plan.Schema = t.document.Standalone(t.edit)
 		result.Taps = append(result.Taps, t.plan)
@@ -72,7 +73,19 @@ func withAllProblems(p *plugin.Plugin, err error) (*plugin.Plugin, error) {
 	_, planErr := Plan(p, Options{})
 	first, _ := errors.AsType[plugin.Problems](err)
 	more, _ := errors.AsType[plugin.Problems](planErr)
-	return nil, slices.Concat(first, more).Err()
+	return nil, byTap(slices.Concat(first, more)).Err()
+}
+
+// byTap brings together the problems of each tap, which are found in several passes.
+func byTap(problems plugin.Problems) plugin.Problems {
+	tapOf := func(p plugin.Problem) (index int) {
+		if _, err := fmt.Sscanf(p.Path, "taps[%d]", &index); err != nil {
+			return -1
+		}
+		return index
+	}
+	slices.SortStableFunc(problems, func(a, b plugin.Problem) int { return tapOf(a) - tapOf(b) })
+	return problems
 }
 
 // run is one call of Plan.

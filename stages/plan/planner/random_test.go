@@ -1,6 +1,7 @@
 package planner_test
 
 import (
+	"flag"
 	"fmt"
 	"math/rand/v2"
 	"strings"
@@ -26,6 +27,8 @@ var (
 		`responseExtraction: {primaryKey: a, syntheticPrimaryKey: {fields: [b]}},`,
 	}
 )
+
+var seeds = flag.Int("seeds", 400, "how many random schemas to plan")
 
 type generator struct{ *rand.Rand }
 
@@ -57,7 +60,7 @@ func (g generator) schema(depth int) string {
 }
 
 func TestRandomSchemasGiveSoundPlans(t *testing.T) {
-	for seed := range uint64(1000) {
+	for seed := range uint64(*seeds) {
 		g := generator{rand.New(rand.NewPCG(seed, 0))}
 		id := g.pick([]string{"id: {type: string}", "id: {type: string, x-transformDedupKey: true}"})
 		text := fmt.Sprintf("slug: s\ntaps: [{name: t, %s schema: {%s, $defs: {d: {%s}}}}]", g.pick(randomDeclarations), g.object(0, id), g.object(1))

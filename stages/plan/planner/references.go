@@ -39,7 +39,7 @@ func (t *tap) referenceTo(f *field, target *tap) (*tableplan.Reference, *field) 
 	name := cmp.Or(f.is.ForeignKey.IDField, "id")
 	matched := target.record.find(name, false)
 	if matched == nil {
-		t.warn(f, "%s matches the field %s, which the tap %s lacks; set idField: %s", foreignKey, name, target.plan.Name, target.record.hint(name))
+		t.warn(f, "%s matches the field %s, which the tap %s lacks, so set idField; %s", foreignKey, name, target.plan.Name, target.record.hint(name))
 	} else if !matched.Kind.Scalar() {
 		matched = nil
 	}
