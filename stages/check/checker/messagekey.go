@@ -38,7 +38,7 @@ func (c *Checker) readMessageKey(key []byte) *record.Refusal {
 		c.keyFrom(c.around(tape.AppendQuoted(nil, body)), true)) {
 		return nil
 	}
-	return refusal(record.MissingKey, "the tombstone's message key is not a valid %s for the key %s", c.key.kind, tape.Pointer(c.key.path...))
+	return refusal(record.MissingKey, "the tombstone's message key is no valid value of the key %s (%s)", tape.Pointer(c.key.path...), c.key.kind)
 }
 
 // around is a record whose key is the given JSON.

@@ -113,7 +113,7 @@ func (n *node) addTypes(parts schemas, unit timetext.Unit) {
 	}
 	for _, s := range parts {
 		if s.Always != nil && !*s.Always {
-			for k := range n.wrong {
+			for k := tape.Boolean; k < tape.Kinds; k++ {
 				n.wrong[k] = nothingAllowed
 			}
 		} else if len(s.Types) > 0 {

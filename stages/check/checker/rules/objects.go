@@ -196,8 +196,8 @@ func (c *compiler) addObjectChecks(n *node, s *jsonschema.Schema) {
 	for _, name := range slices.Sorted(maps.Keys(s.DependentRequired)) {
 		f := fault("dependentRequired", "has a field without another that must come with it")
 		n.add(objects, f, func(c *Validator, v tape.Value) bool {
-			lacks := func(other string) bool { return !c.has(v, other) }
-			return lacks(name) || !slices.ContainsFunc(s.DependentRequired[name], lacks)
+			lacks := func(other string) bool { return c.t.Member(v, other) == tape.None }
+			return !c.has(v, name) || !slices.ContainsFunc(s.DependentRequired[name], lacks)
 		})
 	}
 	for _, name := range slices.Sorted(maps.Keys(s.DependentSchemas)) {
@@ -207,6 +207,8 @@ func (c *compiler) addObjectChecks(n *node, s *jsonschema.Schema) {
 	}
 }
 
+// has reports whether an object has a member that others can depend on. Null is as good as missing.
 func (c *Validator) has(object tape.Value, name string) bool {
-	return c.t.Member(object, name) != tape.None
+	member := c.t.Member(object, name)
+	return c.t.Kind(member) != tape.Null || c.strict && member != tape.None
 }

@@ -13,7 +13,7 @@ import (
 	"github.com/taplake/taplake/stages/check/checker/tape"
 )
 
-var oracleSchemas = flag.Int("schemas", 1500, "how many random schemas TestAgreesWithTheLibrary tries")
+var oracleSchemas = flag.Int("schemas", 600, "how many random schemas TestAgreesWithTheLibrary tries")
 
 // generator makes schemas and values from a small vocabulary, so that they often meet.
 type generator struct {

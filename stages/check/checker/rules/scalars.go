@@ -22,7 +22,7 @@ func (c *compiler) addValues(n *node, s *jsonschema.Schema) {
 }
 
 func (c *compiler) addAllowed(n *node, values []any, f *Fault) {
-	if values == nil {
+	if len(values) == 0 {
 		return
 	}
 	words, canonical := map[string]bool{}, map[string]bool{}

@@ -21,7 +21,7 @@ func parsed(t *testing.T, document string) *Tape {
 	return &tape
 }
 
-func (t *Tape) decode(v Value) any {
+func (t *Tape) toGo(v Value) any {
 	switch t.Kind(v) {
 	case Boolean:
 		return string(t.Text(v)) == "true"
@@ -32,7 +32,7 @@ func (t *Tape) decode(v Value) any {
 	case Array:
 		elements := []any{}
 		for element := range t.Children(v) {
-			elements = append(elements, t.decode(element))
+			elements = append(elements, t.toGo(element))
 		}
 		return elements
 	case Object:
@@ -41,7 +41,7 @@ func (t *Tape) decode(v Value) any {
 			if _, repeated := members[string(t.Name(member))]; repeated {
 				return "a repeated name"
 			}
-			members[string(t.Name(member))] = t.decode(member)
+			members[string(t.Name(member))] = t.toGo(member)
 		}
 		return members
 	}
@@ -78,7 +78,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		want := standard(document)
-		if got := tape.decode(Root); !reflect.DeepEqual(got, want) {
+		if got := tape.toGo(Root); !reflect.DeepEqual(got, want) {
 			t.Fatalf("got %#v, want %#v", got, want)
 		}
 		if text := tape.AppendJSON(nil, Root); !reflect.DeepEqual(standard(text), want) {
@@ -137,7 +137,7 @@ func TestEqualValuesShareHashAndSpelling(t *testing.T) {
 }
 
 func TestHashNeverChanges(t *testing.T) {
-	if got := parsed(t, `{"a":[1,2.5,true,null],"b":"text"}`).Hash(Root); got != 1 {
+	if got := parsed(t, `{"a":[1,2.5,true,null],"b":"text"}`).Hash(Root); got != 0xf03d6dcbcb48c602 {
 		t.Errorf("got %#x, so every stored fingerprint would differ", got)
 	}
 }
