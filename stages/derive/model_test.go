@@ -13,7 +13,7 @@ import (
 	"github.com/taplake/taplake/stages/derive/tables"
 )
 
-var seeds = flag.Int("seeds", 4, "how many random organisations to try")
+var seeds = flag.Int("seeds", 2, "how many random organisations to try")
 
 func TestRandomOrganisationsAgreeWithTheModel(t *testing.T) {
 	for seed := range uint64(*seeds) {

@@ -1,0 +1,131 @@
+package derive
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"testing"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/worker/workertest"
+	"github.com/taplake/taplake/sinks/objects/objectstest"
+	"github.com/taplake/taplake/stages/derive/derivetest"
+	"github.com/taplake/taplake/stages/derive/facts"
+	"github.com/taplake/taplake/stages/derive/scope"
+	"github.com/taplake/taplake/stages/derive/tables"
+)
+
+func (r *rig) progress() *Progress {
+	p, err := ReadProgress(r.Context(), r.env.DB, new(scope.Reader), workspace)
+	r.check(err)
+	return p
+}
+
+// changedBy lists the derived tables that some work commits to.
+func (r *rig) changedBy(work func()) (changed []string) {
+	before := r.progress().Metadata
+	work()
+	after := r.progress().Metadata
+	for _, t := range tables.All {
+		if name := t.In(workspace); before[name] != after[name] {
+			changed = append(changed, t.Name)
+		}
+	}
+	return changed
+}
+
+func TestTheStageFollowsCommits(t *testing.T) {
+	r := newRig(t, notes)
+	r.write("c.users", `{"id": "`+one+`"}`)
+	r.write("c.notes", `{"id": "a", "owner": "`+one+`"}`)
+	tap := r.progress().Connection("c").Tap("notes").Tap
+	if r.progress().Reached(tap) {
+		t.Fatal("derive has reached a commit before it ran")
+	}
+	workertest.Go(t, func(ctx context.Context) error { return Run(ctx, r.env, r.lake) })
+	workertest.Eventually(t, "derive reaches the commit", func() bool { return r.progress().Reached(tap) })
+	r.opens(one, "c.notes", "a", "a")
+}
+
+func TestATapWithNoAnnotationsCostsNothing(t *testing.T) {
+	r := newRig(t, `{slug: c, visibilityModel: unrestricted, taps: [{name: t, schema: {type: object, required: [id], properties: {`+key+`}}}}]}`)
+	r.send("c.t", `{"id": "a"}`)
+	if p := r.progress(); r.store.Calls() > 0 || len(p.cursors) > 0 || !p.Reached(p.Connection("c").Tap("t").Tap) {
+		t.Errorf("derive made %d calls to storage, and holds the logs %v", r.store.Calls(), p.cursors)
+	}
+}
+
+func TestOnlyWhatChangedIsWritten(t *testing.T) {
+	r := newRig(t, string(derivetest.Docs), string(derivetest.Hub))
+	r.merge(derivetest.NewOrg(1).Change(80)...)
+	r.write("docs.groups", `{"id": "new"}`)
+	r.send("docs.users", `{"id": "new", "email": "`+one+`"}`)
+	r.same(r.changedBy(func() { r.send("docs.members", `{"id": "new", "group": "new", "who": "new"}`) }),
+		"memberships", "effective_memberships", "readers")
+	r.worker.drop()
+	r.write("docs.members", "absent")
+	r.same(r.changedBy(func() {
+		_, err := r.worker.step(t.Context())
+		r.check(err)
+	}))
+}
+
+func TestAWorkerThatWasTakenOverCommitsNothing(t *testing.T) {
+	r := withUsers(t, notes)
+	former := r.worker
+	r.worker = r.newWorker()
+	r.send("c.notes", `{"id": "a", "owner": "`+one+`"}`)
+	r.write("c.notes", `{"id": "a", "owner": "`+two+`"}`)
+	r.same(r.changedBy(func() {
+		if _, err := former.step(t.Context()); !errors.Is(err, control.ErrFenced) {
+			t.Errorf("got %v", err)
+		}
+	}))
+}
+
+func TestEachCallToStorageMayFail(t *testing.T) {
+	r := withUsers(t, notes)
+	for call, failed := 1, true; failed; call += 7 {
+		owner := []string{one, two}[call%2]
+		r.write("c.notes", `{"id": "a", "owner": "`+owner+`"}`)
+		r.worker.drop()
+		failAt := r.store.Calls() + call
+		r.store.FailCall(failAt, objectstest.FailBefore)
+		if _, err := r.worker.step(t.Context()); err != nil {
+			r.worker.drop()
+		}
+		failed = r.store.Calls() >= failAt
+		r.store.SetRule(nil)
+		r.derive()
+		r.same(r.rows(tables.Grants, "subject_id"), owner)
+	}
+}
+
+func TestChildRowsThatExceedTheBudgetAreJoinedInPasses(t *testing.T) {
+	r := newRig(t, string(derivetest.Docs))
+	var records []string
+	want := map[string]string{}
+	for n := range 40 {
+		records = append(records, fmt.Sprintf(`{"id": %d, "acl": [{"who": "a%[1]d", "role": "viewer"}, {"who": "b%[1]d", "role": "viewer"}]}`, n))
+		want[fmt.Sprint(n)] = fmt.Sprintf("[a%d b%[1]d]", n)
+	}
+	r.write("docs.folders", records...)
+	r.derive()
+	tap := r.progress().Connection("docs").Tap("folders")
+	update, err := r.worker.deriver.follower.Next(t.Context(), tap.ID, true)
+	r.check(err)
+	got, rows := map[string]string{}, 0
+	j := join{reader: facts.NewReader(tap.Plan), added: update.Commits[0].Added, budget: 1500}
+	r.check(j.run(t.Context(), func(row *facts.Row) error {
+		var subjects []string
+		for _, g := range row.Grants {
+			subjects = append(subjects, g.Subject.ID)
+		}
+		got[row.Key], rows = fmt.Sprint(subjects), rows+1
+		return nil
+	}))
+	if rows != len(want) || !maps.Equal(got, want) || j.size > j.budget {
+		t.Errorf("got %v in %d rows, holding %d bytes", got, rows, j.size)
+	}
+}
