@@ -100,7 +100,7 @@ func (r *Reader) Fetch(ctx context.Context) (Fetched, error) {
 	}
 	r.decoder = decoders.Get().(*decoder)
 	from := r.at.offset
-	to, err := r.current.decode(r.decoder, from, limits.BatchBytes*3/4)
+	to, err := r.current.decode(r.decoder, from, limits.BatchBytes)
 	if err != nil {
 		r.drop()
 		return Fetched{}, fmt.Errorf("partition %d of topic %s: %w", r.at.partition, r.at.topic, err)

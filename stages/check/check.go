@@ -40,7 +40,7 @@ type stage struct {
 
 func newStage(env *worker.Env) *stage {
 	return &stage{env: env, turns: newTurns(), tuning: tuning{
-		batchBytes: limits.BatchBytes, aheadBytes: limits.CheckedBytes, trimBytes: 16 << 20,
+		splitBytes: 3 * limits.BatchBytes, aheadBytes: limits.CheckedBytes, trimBytes: 16 << 20,
 		review: env.Poll, patience: 3 * env.Poll, trimAfter: 20 * env.Poll,
 	}}
 }

@@ -17,7 +17,7 @@ import (
 
 func TestEveryShardGetsEveryRange(t *testing.T) {
 	r := newRig(t, 3, 2)
-	r.tune = func(tuning *tuning) { tuning.batchBytes = 2000 }
+	r.tune = func(tuning *tuning) { tuning.splitBytes = 2000 }
 	r.send(0, 5)
 	r.start()
 	r.send(1, 2)

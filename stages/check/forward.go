@@ -20,7 +20,7 @@ func (p *pass) forward(ctx context.Context, fetched bus.Fetched) error {
 	bytes := 0
 	for i := range fetched.Messages {
 		m := &fetched.Messages[i]
-		if builder.Size() >= p.tuning.batchBytes {
+		if builder.Size() >= p.tuning.splitBytes {
 			if err := p.send(ctx, builder, refused, m.Offset); err != nil {
 				return err
 			}

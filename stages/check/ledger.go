@@ -14,7 +14,9 @@ import (
 
 // tuning is the stage's sizes and times, none of which changes a row.
 type tuning struct {
-	batchBytes int
+	// A batch is what one fetch gave, since each costs the broker a request. Only a producer's very large
+	// batches, or rows far larger than their records, reach splitBytes and are split.
+	splitBytes int
 	aheadBytes int64 // how far a tap may run ahead of merge's commit
 	// Topics are trimmed once trimBytes are committed, or trimAfter has passed.
 	trimBytes int64
