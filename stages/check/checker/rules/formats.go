@@ -5,6 +5,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
+	"github.com/taplake/taplake/pipeline/schema"
 	"github.com/taplake/taplake/stages/check/checker/tape"
 )
 
@@ -13,7 +14,16 @@ import (
 var usual = map[string]func([]byte) bool{
 	"email": isUsualEmail, "hostname": isUsualHost, "uuid": isUUID,
 	"uri": isUsualURL, "iri": isUsualURL, "uri-reference": isUsualURL, "iri-reference": isUsualURL,
-	"uri-template": isUsualTemplate,
+}
+
+// libraryFormats makes the keywords that the library evaluates read formats as this package does.
+var libraryFormats = schema.Formats{"date": onValue(isTimeText), "date-time": onValue(isTimeText), "uri-template": onValue(isTemplate)}
+
+func onValue(holds func([]byte) bool) func(any) bool {
+	return func(value any) bool {
+		text, ok := value.(string)
+		return !ok || holds([]byte(text))
+	}
 }
 
 // formatTest is the test of a string, or nil for an unknown format.
@@ -22,7 +32,9 @@ func formatTest(name string) test {
 	switch {
 	case library == nil:
 		return nil
-	case libraryFormats[name] != nil:
+	case name == "uri-template":
+		return func(c *Validator, v tape.Value) bool { return isTemplate(c.t.Text(v)) }
+	case name == "date" || name == "date-time":
 		return func(c *Validator, v tape.Value) bool {
 			if c.strict {
 				return library(string(c.t.Text(v)))
@@ -43,10 +55,10 @@ const alphanumerics = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ01234
 
 var (
 	hexDigits  = charsetOf("0123456789abcdefABCDEF")
+	lowerChars = charsetOf(alphanumerics[:26])
 	labelChars = charsetOf(alphanumerics + "-")
 	atomChars  = charsetOf(alphanumerics + "-_+'")
 	hostChars  = charsetOf(alphanumerics + "-.")
-	pathChars  = charsetOf(alphanumerics + "-._~/?#@:!$&'()*+,;=[]")
 	urlChars   = charsetOf(alphanumerics + "-._~/?#@:!$&'()*+,;=[]{}")
 )
 
@@ -101,18 +113,11 @@ func isUUID(text []byte) bool {
 	return true
 }
 
-// afterHost is what follows the host of a plain web address.
-func afterHost(text []byte) (rest []byte, ok bool) {
-	if rest, ok = bytes.CutPrefix(text, []byte("https://")); !ok {
-		rest, ok = bytes.CutPrefix(text, []byte("http://"))
-	}
-	rest = rest[hostChars.span(rest):]
-	return rest, ok && (len(rest) == 0 || rest[0] == '/')
-}
-
 func isUsualURL(text []byte) bool {
-	rest, ok := afterHost(text)
-	for ok {
+	scheme := lowerChars.span(text)
+	rest, ok := bytes.CutPrefix(text[scheme:], []byte("://"))
+	rest = rest[hostChars.span(rest):]
+	for ok = ok && scheme > 0 && (len(rest) == 0 || rest[0] == '/'); ok; {
 		if rest = rest[urlChars.span(rest):]; len(rest) == 0 {
 			return true
 		}
@@ -121,14 +126,18 @@ func isUsualURL(text []byte) bool {
 	return false
 }
 
-// isUsualTemplate takes a plain web address whose braces come in pairs.
-func isUsualTemplate(text []byte) bool {
-	rest, ok := afterHost(text)
-	for want := byte('{'); ok; want ^= '{' ^ '}' {
-		if rest = rest[pathChars.span(rest):]; len(rest) == 0 {
-			return want == '{'
+// isTemplate takes text whose braces come in pairs, each around something. The library refuses
+// /following{/user}, which RFC 6570 allows and GitHub sends in nearly every object.
+func isTemplate(text []byte) bool {
+	for {
+		literal, rest, opens := bytes.Cut(text, []byte{'{'})
+		if stray := bytes.IndexByte(literal, '}') >= 0; stray || !opens {
+			return !stray
 		}
-		ok, rest = rest[0] == want, rest[1:]
+		end := bytes.IndexByte(rest, '}')
+		if end <= 0 || bytes.IndexByte(rest[:end], '{') >= 0 {
+			return false
+		}
+		text = rest[end+1:]
 	}
-	return false
 }

@@ -9,7 +9,6 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v5"
 
-	"github.com/taplake/taplake/pipeline/schema"
 	"github.com/taplake/taplake/pipeline/timetext"
 	"github.com/taplake/taplake/stages/check/checker/tape"
 )
@@ -17,14 +16,6 @@ import (
 const epochKeyword = "x-temporal-format"
 
 var epochFault = fault("format", "is neither a date-time nor an epoch number of the years 0000 to 9999")
-
-// libraryFormats makes the keywords that the library evaluates read dates as this package does.
-var libraryFormats = schema.Formats{"date": isTimeValue, "date-time": isTimeValue}
-
-func isTimeValue(value any) bool {
-	text, ok := value.(string)
-	return !ok || isTimeText([]byte(text))
-}
 
 func isTimeText(text []byte) bool {
 	_, ok := timetext.Date(text)
