@@ -117,12 +117,12 @@ func TestFactsInArraysAndGroupsThatNoTapLists(t *testing.T) {
 	r := withUsers(t, `{slug: c, taps: [`+users+`,
 		{name: channels, schema: {type: object, required: [id], properties: {
 			`+key+`, x-accessPrincipal: group, x-accessMemberOf: group},
-			members: {type: array, items: {properties: {user: {type: string, x-accessSubject: true}, left: {type: boolean, x-accessInactiveWhen: true},
+			members: {type: array, items: {type: object, properties: {user: {type: string, x-accessSubject: true}, left: {type: boolean, x-accessInactiveWhen: true},
 				roles: {type: array, items: {type: string}}}}}}}},
 		{name: badges, schema: {type: object, required: [id], properties: {`+key+`}, user: {type: string, x-accessSubject: true},
-			roles: {type: array, items: {properties: {name: {type: string, x-accessMemberOf: role}}}}}}},
+			roles: {type: array, items: {type: object, properties: {name: {type: string, x-accessMemberOf: role}}}}}}},
 		{name: posts, schema: {type: object, required: [id], properties: {`+key+`}, hidden: {type: integer, x-accessInactiveWhen: [1.0]},
-			to: {type: array, x-accessGrants: true, items: {properties: {
+			to: {type: array, x-accessGrants: true, items: {type: object, properties: {
 				channel: {type: string, x-accessSubject: group}, role: {type: string, x-accessSubject: role}}}}}}}]}`)
 	r.write("c.channels", `{"id": "c1", "members": [{"user": "`+one+`"}, {"user": "`+two+`", "left": true}, {"user": "`+two+`", "left": "maybe"}]}`)
 	r.write("c.badges", `{"id": "b", "user": "`+two+`", "roles": [{"name": "lead"}]}`)

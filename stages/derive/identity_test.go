@@ -11,7 +11,7 @@ const (
 
 	// crm keeps its email in a struct, and its accounts have no ID.
 	crm = `{slug: crm, taps: [{name: staff, identityDirectory: true, schema: {type: object, required: [id], properties: {` + key + `},
-		a: {properties: {b: {properties: {c: {properties: {d: {properties: {
+		a: {type: object, properties: {b: {type: object, properties: {c: {type: object, properties: {d: {type: object, properties: {
 			mail: {type: string, x-transformPersonEmail: true}, name: {type: string, x-transformPersonName: true}}}}}}}}}}}}]}`
 
 	code = `{slug: code, visibilityModel: source_users, taps: [

@@ -91,10 +91,9 @@ func TestEachCallToStorageMayFail(t *testing.T) {
 		r.write("c.notes", `{"id": "a", "owner": "`+owner+`"}`)
 		r.worker.drop()
 		failAt := r.store.Calls() + call
-		r.store.FailCall(failAt, objectstest.FailBefore)
-		if _, err := r.worker.step(t.Context()); err != nil {
-			r.worker.drop()
-		}
+		r.store.FailCall(failAt, objectstest.After)
+		_, _ = r.worker.step(t.Context()) // whether it notices the fault or not, the next worker must end right
+		r.worker.drop()
 		failed = r.store.Calls() >= failAt
 		r.store.SetRule(nil)
 		r.derive()
