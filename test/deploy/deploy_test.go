@@ -35,9 +35,9 @@ func tool(t *testing.T, program string, args ...string) string {
 func TestCompose(t *testing.T) {
 	var project struct {
 		Services map[string]struct {
-			Image string
-			Command              []string
-			Ports                []struct {
+			Image   string
+			Command []string
+			Ports   []struct {
 				HostIP string `yaml:"host_ip"`
 			}
 		}
