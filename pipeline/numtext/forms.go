@@ -8,8 +8,8 @@ import (
 	"github.com/taplake/taplake/pipeline/row"
 )
 
-// PlainDigits is the length of the longest integer that AppendCanonical spells in full.
-const PlainDigits = 20
+// plainDigits is the length of the longest integer that AppendCanonical spells in full.
+const plainDigits = 20
 
 // AppendCanonical appends the one JSON spelling that all equal numbers share: 300 for 3e2, 15e-1
 // for 1.50. Stored hashes are made from it, so it must never change.
@@ -22,7 +22,7 @@ func (n *Number) AppendCanonical(b []byte) []byte {
 	}
 	b = append(append(b, n.head...), n.tail...)
 	zeros := n.point - n.length()
-	if zeros < 0 || n.point > PlainDigits {
+	if zeros < 0 || n.point > plainDigits {
 		return strconv.AppendInt(append(b, 'e'), int64(zeros), 10)
 	}
 	for range zeros {

@@ -2,6 +2,7 @@ package numtext
 
 import (
 	"bytes"
+	"fmt"
 	"math/big"
 	"math/rand/v2"
 	"strconv"
@@ -79,6 +80,16 @@ func TestConversionsAgreeWithRationals(t *testing.T) {
 		fits := new(big.Rat).Mul(r, rat("1e9")).IsInt() && new(big.Rat).Abs(r).Cmp(rat("1e29")) < 0
 		if got, ok := n.Decimal(); ok != fits || ok && rat(got.String()).Cmp(r) != 0 {
 			t.Fatalf("%s as a decimal is %s, %v", text, got, ok)
+		}
+		nearest, _ := r.Float64()
+		short, ok := ShortOf([]byte(text))
+		if ok {
+			if got, ok := short.Float64(); rat(fmt.Sprintf("%de-%d", short.Digits, short.Scale)).Cmp(r) != 0 || ok && got != nearest {
+				t.Fatalf("%s is %v, or %v", text, short, got)
+			}
+		}
+		if again, okAgain := ShortOf(n.AppendCanonical(nil)); ok != okAgain || ok && again != short {
+			t.Fatalf("%s is %v, but %v when it is spelled otherwise", text, short, again)
 		}
 		if canonical := string(n.AppendCanonical(nil)); rat(canonical).Cmp(r) != 0 {
 			t.Fatalf("%s is spelled %s", text, canonical)

@@ -181,7 +181,7 @@ func (c *Checker) distribute(m *members, v tape.Value, slots []tape.Value) {
 		return
 	}
 	for child, end := v+1, t.End(v); child < end; child = t.End(child) {
-		switch to := m.targets.Find(t, child); {
+		switch to := m.targets.Find(t.NameHash(child)); {
 		case to != nil:
 			if slots[to.slot] = child; to.inner != nil {
 				c.distribute(to.inner, child, slots)

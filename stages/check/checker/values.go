@@ -103,6 +103,11 @@ func appendLong(b, text []byte) ([]byte, *rules.Fault) {
 }
 
 func appendDouble(b, text []byte) ([]byte, *rules.Fault) {
+	if short, ok := numtext.ShortOf(text); ok && short.Digits != 0 { // a Short has no -0
+		if value, ok := short.Float64(); ok {
+			return row.AppendDouble(b, value), nil
+		}
+	}
 	if value, err := strconv.ParseFloat(string(text), 64); err == nil {
 		return row.AppendDouble(b, value), nil
 	}

@@ -48,8 +48,8 @@ func formatTest(name string) test {
 	}
 }
 
-// charset is a set of bytes.
-type charset [256]bool
+// charset is a set of bytes: 1 for a member, and 0 for any other.
+type charset [256]uint8
 
 const alphanumerics = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -65,19 +65,21 @@ var (
 func charsetOf(members string) *charset {
 	var s charset
 	for i := range len(members) {
-		s[members[i]] = true
+		s[members[i]] = 1
 	}
 	return &s
 }
 
 // span is the length of the run of members that text begins with.
 func (s *charset) span(text []byte) int {
-	for i, c := range text {
-		if !s[c] {
-			return i
-		}
+	rest := text
+	for len(rest) >= 4 && s[rest[0]]&s[rest[1]]&s[rest[2]]&s[rest[3]] != 0 {
+		rest = rest[4:]
 	}
-	return len(text)
+	for len(rest) > 0 && s[rest[0]] != 0 {
+		rest = rest[1:]
+	}
+	return len(text) - len(rest)
 }
 
 // dotted reports whether text is words of 1 to 63 members, with dots between them and no hyphen at their ends.
@@ -106,7 +108,7 @@ func isUUID(text []byte) bool {
 		return false
 	}
 	for i, c := range text {
-		if hyphen := i == 8 || i == 13 || i == 18 || i == 23; hyphen && c != '-' || !hyphen && !hexDigits[c] {
+		if hyphen := i == 8 || i == 13 || i == 18 || i == 23; hyphen && c != '-' || !hyphen && hexDigits[c] == 0 {
 			return false
 		}
 	}
@@ -121,7 +123,7 @@ func isUsualURL(text []byte) bool {
 		if rest = rest[urlChars.span(rest):]; len(rest) == 0 {
 			return true
 		}
-		ok, rest = len(rest) >= 3 && rest[0] == '%' && hexDigits[rest[1]] && hexDigits[rest[2]], rest[1:]
+		ok, rest = len(rest) >= 3 && rest[0] == '%' && hexDigits.span(rest[1:3]) == 2, rest[1:]
 	}
 	return false
 }

@@ -117,7 +117,7 @@ func (c *compiler) others(s *jsonschema.Schema) others {
 func (c *Validator) members(o *object, v tape.Value) bool {
 	t, required := c.t, 0
 	for child, end := v+1, t.End(v); child < end; child = t.End(child) {
-		m := o.named.Find(t, child)
+		m := o.named.Find(t.NameHash(child))
 		if m == nil {
 			if len(o.others) > 0 && !c.unnamed(o, child) {
 				return false
@@ -178,7 +178,7 @@ func (c *Validator) missing(o *object, v tape.Value) bool {
 	}
 	c.seen = append(c.seen[:0], make([]bool, len(o.required))...)
 	for child := range c.t.Children(v) {
-		if m := o.named.Find(c.t, child); m != nil && m.required >= 0 {
+		if m := o.named.Find(c.t.NameHash(child)); m != nil && m.required >= 0 {
 			c.seen[m.required] = true
 		}
 	}

@@ -67,7 +67,11 @@ func (n *node) addBound(keyword, relation string, bound *big.Rat, allowed ...int
 		return
 	}
 	limit, text := exactly(bound)
+	shortLimit, isShort := numtext.ShortOf([]byte(text))
 	n.add(numbers, fault(keyword, "must be %s %s", relation, text), func(c *Validator, v tape.Value) bool {
+		if short, ok := numtext.ShortOf(c.t.Text(v)); ok && isShort && short.Scale == shortLimit.Scale {
+			return slices.Contains(allowed, cmp.Compare(short.Digits, shortLimit.Digits))
+		}
 		value := c.t.Number(v)
 		return slices.Contains(allowed, value.Compare(&limit))
 	})

@@ -90,12 +90,11 @@ func (t *Tape) Hash(v Value) uint64 {
 }
 
 func (t *Tape) hashNumber(v Value) uint64 {
-	text := t.Text(v)
-	if t.Kind(v) != Integer || len(text) > numtext.PlainDigits || text[0] == '-' {
-		n := t.Number(v)
-		text = n.AppendCanonical(make([]byte, 0, 48))
+	if short, ok := numtext.ShortOf(t.Text(v)); ok {
+		return Mix(uint64(short.Digits), ^uint64(short.Scale))
 	}
-	return ^xxh3.Hash(text) // unlike the same text in a string
+	n := t.Number(v)
+	return ^xxh3.Hash(n.AppendCanonical(make([]byte, 0, 48))) // unlike the same text in a string
 }
 
 // Mix combines two hashes, and their order matters.

@@ -8,7 +8,6 @@ package tape
 import (
 	"iter"
 	"strconv"
-	"strings"
 )
 
 // Kind is the type of a value.
@@ -159,9 +158,9 @@ func AppendStep[T string | []byte](b []byte, name T) []byte {
 
 // Pointer is the JSON Pointer of a path of member names.
 func Pointer(path ...string) string {
-	var b strings.Builder
+	var b []byte
 	for _, name := range path {
-		b.Write(AppendStep(nil, name))
+		b = AppendStep(b, name)
 	}
-	return b.String()
+	return string(b)
 }

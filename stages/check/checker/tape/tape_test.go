@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"reflect"
+	"regexp"
 	"strings"
 	"testing"
 	"unicode/utf8"
@@ -57,6 +58,9 @@ func standard(document []byte) (value any) {
 	return value
 }
 
+// hugeExponent finds the numbers whose exponent was cut short.
+var hugeExponent = regexp.MustCompile(`e-?\d{9}`)
+
 // FuzzParse holds the parser against encoding/json.
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
@@ -85,7 +89,7 @@ func FuzzParse(f *testing.F) {
 			t.Fatalf("%s is another value", text)
 		}
 		canonical := tape.AppendCanonical(nil, Root)
-		if err := again.Parse(canonical); err != nil || !bytes.Contains(canonical, []byte("e")) && again.Hash(Root) != tape.Hash(Root) {
+		if err := again.Parse(canonical); err != nil || !hugeExponent.Match(canonical) && again.Hash(Root) != tape.Hash(Root) {
 			t.Fatalf("%s is another value: %v", canonical, err)
 		}
 	})
@@ -137,7 +141,7 @@ func TestEqualValuesShareHashAndSpelling(t *testing.T) {
 }
 
 func TestHashNeverChanges(t *testing.T) {
-	if got := parsed(t, `{"a":[1,2.5,true,null],"b":"text"}`).Hash(Root); got != 0xf03d6dcbcb48c602 {
+	if got := parsed(t, `{"a":[1,2.5,true,null],"b":"text"}`).Hash(Root); got != 0x85866a3167bdc902 {
 		t.Errorf("got %#x, so every stored fingerprint would differ", got)
 	}
 }
