@@ -151,7 +151,7 @@ func (d *decoder) list(v *Value, to reflect.Value, tag reflect.StructTag) {
 }
 
 func (d *decoder) integer(v *Value, to reflect.Value, tag reflect.StructTag) {
-	n, err := strconv.Atoi(v.Text)
+	n, err := strconv.Atoi(strings.TrimSuffix(v.Text, ".0"))
 	least, noLeast := strconv.Atoi(tag.Get("min"))
 	most, noMost := strconv.Atoi(tag.Get("max"))
 	switch {

@@ -55,7 +55,10 @@ func TestUnreadableFilesNameTheCause(t *testing.T) {
 	for cause, text := range map[string]string{
 		"is empty":                  "# nothing\n",
 		"JSON at line 2, column 3":  "{\"a\": 1\n  \"b\": 2}",
-		"not valid YAML":            "a:\n\tb: 1",
+		"spaces, not tabs":          "a:\n\tb: 1",
+		"Markdown fence":            "```yaml\na: 1\n```",
+		"no-break spaces":           "a:\u00a01\nb: 2",
+		"JSON at line 1":            "// a comment\n{}",
 		"second YAML document":      "a: 1\n---\nb: 2",
 		`"a" a second time at line`: "a: 1\na: 2",
 		"put quotes around":         "url: {{config.url}}",

@@ -17,7 +17,7 @@ import (
 )
 
 var (
-	startsAsJSON = regexp.MustCompile(`^\s*(\{\s*("|//|/\*)|\[\s*["{\[])`)
+	startsAsJSON = regexp.MustCompile(`^\s*(\{\s*"|\{?\s*/[/*]|\[\s*["{\[])`)
 
 	errEmpty    = errors.New("is empty; write a JSON or YAML object in it")
 	errTooLarge = fmt.Errorf("is larger than %d MiB; split it, or leave out what the taps do not use", limits.DocumentBytes>>20)

@@ -29,8 +29,7 @@ func parseYAML(text []byte) (*Value, error) {
 		case errors.Is(err, io.EOF):
 			return new(yamlReader).value(found, 0)
 		case err != nil:
-			return nil, fmt.Errorf("is not valid YAML: %s; indent with spaces, and quote text that has \": \" or starts with a sign",
-				strings.TrimPrefix(err.Error(), "yaml: "))
+			return nil, fmt.Errorf("is not valid YAML: %s; %s", strings.TrimPrefix(err.Error(), "yaml: "), likelyCure(text))
 		case len(next.Content) == 0 || next.Content[0].ShortTag() == "!!null":
 		case found != nil:
 			return nil, fmt.Errorf("has a second YAML document at line %d; give each a file of its own", next.Line)
@@ -38,6 +37,18 @@ func parseYAML(text []byte) (*Value, error) {
 			found = next.Content[0]
 		}
 	}
+}
+
+func likelyCure(text []byte) string {
+	switch {
+	case bytes.HasPrefix(bytes.TrimSpace(text), []byte("```")):
+		return "remove the Markdown fence around it"
+	case bytes.ContainsRune(text, '\u00a0'):
+		return "replace its no-break spaces with plain ones"
+	case bytes.Contains(text, []byte("\n\t")):
+		return "indent with spaces, not tabs"
+	}
+	return `check the indentation, and quote text that has ": " or starts with a sign`
 }
 
 type yamlReader struct {

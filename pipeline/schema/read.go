@@ -100,6 +100,7 @@ func (r *reader) fill(n *node) {
 		case m.Key == "nullable":
 			n.nullable = m.Value.True()
 		case draft < firstDraft[m.Key]:
+		case m.Value.Kind == document.Null && m.Key != "const" && m.Key != "type" && m.Key != "$ref": // how generators write "not set"
 		case m.Key == "$ref" || m.Key == "$dynamicRef" || m.Key == "$recursiveRef":
 			r.refer(n, m)
 		case onlyRef && m.Key == "properties":

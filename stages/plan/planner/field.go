@@ -130,7 +130,8 @@ func (f *field) value() *field { return cmp.Or(f.id, f) }
 
 // outwards yields the field, and each around it up to the record.
 func (f *field) outwards(yield func(*field) bool) {
-	for ; f != nil && yield(f); f = f.parent {
+	for f != nil && yield(f) {
+		f = f.parent
 	}
 }
 

@@ -28,7 +28,8 @@ func snake(name string) string {
 	runes, gap := []rune(norm.NFC.String(name)), false
 	var out []rune
 	for i, r := range runes {
-		if r != '_' && !unicode.In(r, unicode.Letter, unicode.Digit, unicode.Mark) {
+		accent := unicode.IsMark(r) && !unicode.Is(unicode.Variation_Selector, r) && !gap && len(out) > 0
+		if r != '_' && !accent && !unicode.In(r, unicode.Letter, unicode.Digit) {
 			gap = true
 			continue
 		}

@@ -14,7 +14,8 @@ func TestNamesAreLowerSnakeCase(t *testing.T) {
 		"userIDs": "user_ids", "ID": "id", "address1": "address1", "utf8Text": "utf8_text", "S3Bucket": "s3_bucket", "2FA": "_2fa",
 		"_links": "_links", "Name__c": "name__c", "@odata.type": "odata_type", "content-type": "content_type", "Total (€)": "total",
 		"ÄrgerLevel": "ärger_level", "Cafe\u0301": "café", "имяФамилия": "имя_фамилия", "नाम": "नाम", "%": "field",
-		"reactions|+1": "reactions__plus_1", "avatarUrls|16x16": "avatar_urls__16x16",
+		"\u2764\ufe0f likes": "likes",
+		"reactions|+1":       "reactions__plus_1", "avatarUrls|16x16": "avatar_urls__16x16",
 	} {
 		if got := claimFor(strings.Split(path, "|")).want; got != want {
 			t.Errorf("%s is %s, want %s", path, got, want)

@@ -1,6 +1,7 @@
 package planner
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -91,9 +92,6 @@ func (t *tap) checkOverlay() {
 		t.problems.Add(outputSchemaPlace, "of the tap %s has format %d, which is newer than this taplake; upgrade it", t.plan.Name, overlay.Format)
 	}
 	for f := range t.record.everywhere {
-		if f.hidden && f.is.Exclude {
-			t.plan.Excluded = append(t.plan.Excluded, f.Name)
-		}
 		if !f.gone() {
 			continue
 		}
@@ -101,8 +99,19 @@ func (t *tap) checkOverlay() {
 			t.problems.Add(outputSchemaPlace, "of the tap %s hides %s, which %s; keep that field, without x-exclude", t.plan.Name, f, part)
 		}
 	}
-	slices.Sort(t.plan.Excluded)
+	t.plan.Excluded = exclusions(t.edit)
 	t.checkServingKeys()
+}
+
+// exclusions goes by the edit, not the schema: records may still have a field that the plugin has dropped.
+func exclusions(edit *schema.Edit) (names []string) {
+	for name, field := range cmp.Or(edit, new(schema.Edit)).Fields {
+		if string(field.Notes["x-exclude"]) == "true" {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
 }
 
 // partOf says why a field cannot be hidden, if it cannot.

@@ -6,6 +6,10 @@ import (
 	"math/rand/v2"
 	"strings"
 	"testing"
+
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/stages/plan/planner"
 )
 
 // Mutating text seldom combines annotations, so these parts are combined at random as well.
@@ -59,14 +63,48 @@ func (g generator) schema(depth int) string {
 	return "{" + body + "}"
 }
 
+func (g generator) plugin() []byte {
+	id := g.pick([]string{"id: {type: string}", "id: {type: string, x-transformDedupKey: true}"})
+	return fmt.Appendf(nil, "slug: s\ntaps: [{name: t, %s schema: {%s, $defs: {d: {%s}}}}]", g.pick(randomDeclarations), g.object(0, id), g.object(1))
+}
+
 func TestRandomSchemasGiveSoundPlans(t *testing.T) {
 	for seed := range uint64(*seeds) {
-		g := generator{rand.New(rand.NewPCG(seed, 0))}
-		id := g.pick([]string{"id: {type: string}", "id: {type: string, x-transformDedupKey: true}"})
-		text := fmt.Sprintf("slug: s\ntaps: [{name: t, %s schema: {%s, $defs: {d: {%s}}}}]", g.pick(randomDeclarations), g.object(0, id), g.object(1))
+		text := generator{rand.New(rand.NewPCG(seed, 0))}.plugin()
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
-			t.Log(text)
-			checkPlugin(t, []byte(text))
+			t.Logf("%s", text)
+			checkPlugin(t, text)
 		})
+	}
+}
+
+// Each schema that is accepted is planned against the one before it.
+func TestRandomChangesNeverReuseAnID(t *testing.T) {
+	serving, kinds, changes := version{}.plan(t, nil), map[int]row.Kind{}, 0
+	for seed := range uint64(*seeds) {
+		p, err := planner.Parse(generator{rand.New(rand.NewPCG(seed, 1))}.plugin())
+		must(t, err)
+		result, err := planner.Plan(p, planner.Options{Serving: map[string]*tableplan.Tap{"t": serving}})
+		if err != nil {
+			continue
+		}
+		next := result.Taps[0]
+		checkTable(t, next.Main())
+		for _, c := range next.Main().Columns {
+			if was := kinds[c.ID]; was != 0 && was != c.Kind {
+				t.Fatalf("seed %d: the ID %d of %s was that of a %s", seed, c.ID, c.Name, was)
+			}
+			kinds[c.ID] = c.Kind
+		}
+		if change := planner.Classify(serving, planner.Carry(serving, next)); change.Class != planner.None {
+			t.Fatalf("seed %d: carrying access changed the tables: %q", seed, change.Reasons())
+		}
+		if planner.Classify(serving, next).NeedsRebuild() {
+			changes++
+		}
+		serving = next
+	}
+	if changes < *seeds/20 {
+		t.Errorf("only %d of %d schemas were accepted and called for a rebuild", changes, *seeds)
 	}
 }
