@@ -34,6 +34,8 @@ const (
 	Subschemas = 20_000
 	// SchemaCopies is how many properties and enum values a tap's schema repeats through references. More are refused.
 	SchemaCopies = 2_000_000
+	// SchemaNumberDigits bounds the length and the exponent of a number in a schema's keyword. More is refused.
+	SchemaNumberDigits = 400
 	// PluginTaps is how many taps a plugin has. More are refused.
 	PluginTaps = 1000
 	// PluginFields is how many fields the taps of a plugin have together. More are refused.

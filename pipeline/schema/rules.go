@@ -7,11 +7,8 @@ import (
 	"strings"
 
 	"github.com/taplake/taplake/pipeline/document"
+	"github.com/taplake/taplake/pipeline/limits"
 )
-
-// numberDigits bounds the length and the exponent of a number in a keyword, since comparing with it
-// takes time in proportion to both.
-const numberDigits = 400
 
 // rule reads a keyword that holds no subschema. It drops those that validate nothing.
 func (r *reader) rule(n *node, m document.Member) {
@@ -120,14 +117,15 @@ func (r *reader) bounded(v *document.Value, wanted string, fits func(*big.Rat) b
 	return n != nil && fits(n)
 }
 
-// modest reports whether every number in v is within numberDigits.
+// modest reports whether every number in v is small enough to compare with quickly.
 func (r *reader) modest(v *document.Value) bool {
+	const most = limits.SchemaNumberDigits
 	ok := true
 	if v.Kind == document.Number {
 		_, digits, _ := strings.Cut(strings.ToLower(v.Text), "e")
 		exponent, _ := strconv.Atoi(digits) // the nearest int, if it is out of range
-		if ok = len(v.Text) <= numberDigits && -numberDigits <= exponent && exponent <= numberDigits; !ok {
-			r.Problems.Add(v.Place(), "is a number of more than %d digits; write a smaller one", numberDigits)
+		if ok = len(v.Text) <= most && -most <= exponent && exponent <= most; !ok {
+			r.Problems.Add(v.Place(), "is a number of more than %d digits; write a smaller one", most)
 		}
 	}
 	for _, item := range v.Items {
