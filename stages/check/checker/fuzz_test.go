@@ -55,7 +55,7 @@ func inconsistency(v *record.Verdict, value []byte) string {
 		return "rows do not go with the kind"
 	case (v.Kind == record.Upsert || v.Kind == record.Delete) && len(v.Key) == 0, !utf8.Valid(v.Key):
 		return "no key, or one that is not UTF-8"
-	case v.Kind == record.Upsert && !(json.Valid(unframed(value)) && utf8.Valid(unframed(value))):
+	case v.Kind == record.Upsert && (!json.Valid(unframed(value)) || !utf8.Valid(unframed(value))):
 		return "the record is not JSON"
 	case v.Kind == record.Refused && (len(v.Refusals) != 1 || !v.Refusals[0].Replaced):
 		return "not exactly one redacted refusal"

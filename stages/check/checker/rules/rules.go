@@ -7,6 +7,7 @@
 // It departs from the draft in two ways, both towards accepting: a member that is not required may
 // be null, and dates are read by timetext. Conditions (if, not, contains, and the tie-break of a
 // oneOf) are evaluated without those departures, so whatever the draft accepts is accepted here.
+// Formats are the library's, but for uri-template.
 package rules
 
 import (

@@ -101,6 +101,8 @@ func departure(t *testing.T, group suiteGroup, c suiteCase, standalone []byte) s
 		return "departs: more spellings of dates and times"
 	case libraryToo && has(`"format"`) && strings.Contains(c.Description, "only an annotation"):
 		return "departs: formats are asserted"
+	case !c.Valid && has(`"uri-template"`):
+		return "departs: a URI template needs only its braces in pairs"
 	case libraryToo && has(`"format"`):
 		return "departs: the library reads a format differently, or does not know it"
 	case libraryToo && has(`"$id"`):
