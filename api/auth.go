@@ -86,10 +86,15 @@ func unauthorized(message string) *Error {
 }
 
 // authorize sets the call's token and workspace, if they allow the endpoint.
-func (c *Call) authorize(e Endpoint) (err error) {
+func (c *Call) authorize(e Endpoint) error {
 	if e.Needs == Public {
 		return nil
 	}
+	return c.admit(e, c.Request.Header.Get(TenantHeader))
+}
+
+// admit is authorize for a request that names its workspace in its own way.
+func (c *Call) admit(e Endpoint, workspace string) (err error) {
 	scheme, secret, _ := strings.Cut(c.Request.Header.Get("Authorization"), " ")
 	if !strings.EqualFold(scheme, "Bearer") {
 		return unauthorized("send a token in the header Authorization: Bearer; `taplake token create` makes one")
@@ -97,7 +102,7 @@ func (c *Call) authorize(e Endpoint) (err error) {
 	if c.Token, err = c.Authenticate(strings.TrimSpace(secret)); err != nil {
 		return err
 	}
-	c.Workspace = cmp.Or(c.Request.Header.Get(TenantHeader), c.Token.Workspace, DefaultWorkspace)
+	c.Workspace = cmp.Or(workspace, c.Token.Workspace, DefaultWorkspace)
 	switch {
 	case !c.Token.Opens(c.Workspace):
 		return Forbidden("the token belongs to the workspace %s", c.Token.Workspace)

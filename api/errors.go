@@ -6,11 +6,14 @@ import (
 	"net/http"
 
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/plugin"
+	"github.com/taplake/taplake/stages/plan"
 )
 
 // The codes of errors that any route can return.
 const (
 	CodeInvalid      = "invalid_request"
+	CodeRefused      = "refused" // its details are ProblemDetails
 	CodeUnauthorized = "unauthorized"
 	CodeForbidden    = "forbidden"
 	CodeNotFound     = "not_found"
@@ -30,6 +33,11 @@ type Error struct {
 }
 
 func (e *Error) Error() string { return e.Message }
+
+// ProblemDetails lists all that is wrong with a plugin, a config or an overlay.
+type ProblemDetails struct {
+	Problems plugin.Problems `json:"problems"`
+}
 
 func newError(status int, code, format string, args []any) *Error {
 	return &Error{Status: status, Code: code, Message: fmt.Sprintf(format, args...)}
@@ -60,12 +68,21 @@ func Unavailable(format string, args ...any) *Error {
 	return newError(http.StatusServiceUnavailable, CodeUnavailable, format, args)
 }
 
+func tooLarge(what string, limit int) *Error {
+	return newError(http.StatusRequestEntityTooLarge, CodeTooLarge, "%s is larger than %d MiB", []any{what, limit >> 20})
+}
+
 // expected gives the reply for an error that the caller should read, or nil for one of ours.
 func expected(err error) *Error {
 	if reply, ok := errors.AsType[*Error](err); ok {
 		return reply
 	}
+	if problems, ok := errors.AsType[plugin.Problems](err); ok {
+		return &Error{Status: http.StatusBadRequest, Code: CodeRefused, Message: problems.Error(), Details: ProblemDetails{problems}}
+	}
 	switch {
+	case errors.Is(err, plan.ErrPending):
+		return Unavailable("%v", err)
 	case errors.Is(err, control.ErrNotFound):
 		return NotFound("%v", err)
 	case errors.Is(err, control.ErrExists):

@@ -32,9 +32,11 @@ const probeTimeout = 3 * time.Second
 func ready(c *Call, _ None) (Healthy, error) {
 	ctx, cancel := context.WithTimeout(c, probeTimeout)
 	defer cancel()
-	if err := c.DB.Ping(ctx); err != nil {
-		c.Log.Warn("not ready", zap.Error(err))
-		return Healthy{}, Unavailable("the database does not answer")
+	for part, ping := range map[string]func(context.Context) error{"the database": c.DB.Ping, "Kafka": c.Bus.Ping} {
+		if err := ping(ctx); err != nil {
+			c.Log.Warn("not ready", zap.Error(err))
+			return Healthy{}, Unavailable("%s does not answer", part)
+		}
 	}
 	return Healthy{"ok"}, nil
 }

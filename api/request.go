@@ -69,8 +69,7 @@ func decodeRequest(c *Call, in any) error {
 func decodeBody(c *Call, in any) error {
 	body, err := io.ReadAll(http.MaxBytesReader(c.Response, c.Request.Body, limits.RequestBytes))
 	if errors.As(err, new(*http.MaxBytesError)) {
-		return &Error{Status: http.StatusRequestEntityTooLarge, Code: CodeTooLarge,
-			Message: fmt.Sprintf("the request is larger than %d MiB", limits.RequestBytes>>20)}
+		return tooLarge("the request", limits.RequestBytes)
 	}
 	if err != nil {
 		return Invalid("the request's body was cut short: %v", err)
@@ -146,5 +145,5 @@ func (r Route[In, Out]) Encode(in In) (target string, body io.Reader, mediaType 
 		return target, nil, "", nil
 	}
 	text, err := json.Marshal(in)
-	return target, bytes.NewReader(text), "application/json", err
+	return target, bytes.NewReader(text), jsonType, err
 }

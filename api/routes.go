@@ -2,8 +2,12 @@ package api
 
 // routes lists every route of the API.
 var routes = []interface{ endpoint() Endpoint }{
-	Health, Ready,
+	Health, Ready, OpenAPI, Scrape, Profile,
 	ListWorkspaces, CreateWorkspace, SetWorkspace,
 	ListTokens, CreateToken, RevokeToken,
+	Apply, ListConnections, GetConnection,
+	ListTaps, GetTap, CreateTap, PatchTap, SwitchTap, SkipGap,
+	GetSendTarget, BeginLoad, SendRecords, EndLoad, ConfirmLoad, AwaitLoad,
+	Status, AwaitTaps, ListQuarantine,
 	RunQuery, ConnectTrino,
 }

@@ -3,26 +3,31 @@ package api
 import (
 	"net/http"
 	"strings"
+	"sync"
 
 	"go.uber.org/zap"
 
 	"github.com/taplake/taplake/pipeline/control"
-	"github.com/taplake/taplake/sinks/objects"
+	"github.com/taplake/taplake/pipeline/worker"
+	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/sql"
 )
 
 // Server holds what the handlers work with.
 type Server struct {
-	DB  *control.DB
-	Log *zap.Logger
+	*worker.Env
+	Lake *iceberg.Lake
 	// AdminToken, if not empty, opens everything in every workspace. It is not stored.
 	AdminToken string
 	Version    string
 	// SQL runs the queries.
-	SQL     sql.Engine
-	Objects objects.Store
+	SQL sql.Engine
+
+	// Draining is closed when the server stops, which ends waits early.
+	Draining <-chan struct{}
 
 	endpoints []Endpoint
+	scraping  sync.Mutex
 }
 
 // Endpoints lists the routes of the API.
@@ -41,6 +46,7 @@ func (s *Server) Handler() http.Handler {
 	for _, e := range s.endpoints {
 		mux.Handle(e.Method+" "+e.Path, s.handle(e))
 	}
+	mux.Handle(icebergBase+"/", s.iceberg())
 	unknown := s.handle(Endpoint{Needs: Public, serve: func(c *Call) error { return noRoute(mux, c) }})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := mux.Handler(r); pattern == "" {

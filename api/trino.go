@@ -30,7 +30,7 @@ func connectTrino(c *Call, _ None) (TrinoConnection, error) {
 	}
 	raw, err := createToken(c, TokenRequest{Name: "Trino: raw", Permissions: []Permission{Admin}})
 	return TrinoConnection{
-		Workspace: c.Workspace, RawWarehouse: control.RawCatalog(c.Workspace), S3: strings.HasPrefix(c.Objects.Root(), "s3://"),
+		Workspace: c.Workspace, RawWarehouse: control.RawCatalog(c.Workspace), S3: strings.HasPrefix(c.Lake.Objects.Root(), "s3://"),
 		Token: providers.Secret, RawToken: raw.Secret,
 	}, err
 }

@@ -89,3 +89,9 @@ func (c *Client) refusal(response *http.Response) error {
 	reply.Details = details
 	return reply
 }
+
+// Details decodes the details of a refusal that a call returned, and reports whether they fit.
+func Details(refusal *api.Error, into any) bool {
+	text, _ := refusal.Details.(json.RawMessage)
+	return json.Unmarshal(text, into) == nil
+}

@@ -5,13 +5,14 @@ import (
 	"io"
 	"os"
 	"slices"
-	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 	"go.uber.org/zap"
 
 	"github.com/taplake/taplake/api"
+	"github.com/taplake/taplake/api/client"
+	"github.com/taplake/taplake/stages/merge"
 )
 
 // app is what every verb shares: the settings, the standard streams and the log.
@@ -19,7 +20,7 @@ type app struct {
 	data, url, token, workspace string
 	apiCA                       string
 	kafka, database, warehouse  string
-	commitEvery                 time.Duration
+	tuning                      tuning
 	settingsFile                string
 	logLevel, logFormat         string
 
@@ -28,7 +29,8 @@ type app struct {
 	stderr io.Writer // logs, warnings and progress
 	log    *zap.Logger
 
-	started  bool // the call was well formed, and its verb has begun
+	api      *client.Client // once connected
+	started  bool           // the call was well formed, and its verb has begun
 	cleanups []func() error
 }
 
@@ -62,7 +64,7 @@ func (a *app) declareSettings(f *pflag.FlagSet) {
 	f.StringVar(&a.kafka, "kafka", "", "`host:port,…` of Kafka brokers, in place of the embedded broker")
 	f.StringVar(&a.database, "database", "", "postgres:// `URL`, in place of SQLite")
 	f.StringVar(&a.warehouse, "warehouse", "", "s3://bucket/prefix `URL` or a folder, in place of the data folder's warehouse")
-	f.DurationVar(&a.commitEvery, "commit-every", 5*time.Second, "longest that merge holds a record; shorter is fresher, and writes more small files")
+	f.DurationVar(&a.tuning.commitEvery, "commit-every", merge.DefaultCommitEvery, "longest that merge holds a record; shorter is fresher, and writes more small files")
 	f.StringVar(&a.settingsFile, "settings", "", "YAML `file` whose keys are the names of flags")
 	f.StringVar(&a.logLevel, "log-level", "", "`level`: debug, info, warn or error (default info for servers, else error)")
 	f.StringVar(&a.logFormat, "log-format", "", "`format`: text or json (default text on a terminal, else json)")
@@ -73,8 +75,8 @@ func (a *app) begin(cmd *cobra.Command) (err error) {
 	if err := errors.Join(cmd.ValidateRequiredFlags(), cmd.ValidateFlagGroups(), fillSettings(cmd)); err != nil {
 		return err
 	}
-	if a.commitEvery <= 0 {
-		return errors.New("--commit-every must be positive")
+	if err := a.tuning.check(); err != nil {
+		return err
 	}
 	if a.log, err = a.newLogger(cmd); err != nil {
 		return err

@@ -36,8 +36,13 @@ func (a *app) printTable(rows [][]any) error {
 // warn writes each warning to standard error.
 func (a *app) warn(warnings ...string) {
 	for _, warning := range warnings {
-		fmt.Fprintln(a.stderr, "warning:", printable(warning))
+		a.note("warning: %s", warning)
 	}
+}
+
+// note writes a line to standard error.
+func (a *app) note(format string, args ...any) {
+	fmt.Fprintln(a.stderr, printable(fmt.Sprintf(format, args...)))
 }
 
 // printable escapes control characters, so that a user's text cannot steer the terminal.

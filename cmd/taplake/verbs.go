@@ -5,7 +5,17 @@ import "github.com/spf13/cobra"
 // verbs lists the commands, each from a file of its own.
 var verbs = []func(*app) *cobra.Command{
 	(*app).planCommand,
+	(*app).demoCommand,
+	(*app).upCommand,
+	(*app).workerCommand,
+	(*app).apiCommand,
 	(*app).inferCommand,
+	(*app).applyCommand,
+	(*app).sendCommand,
+	(*app).statusCommand,
+	(*app).loadCommand,
+	(*app).tapCommand,
+	(*app).quarantineCommand,
 	(*app).tokenCommand,
 	(*app).workspaceCommand,
 	(*app).queryCommand,

@@ -23,13 +23,12 @@ type Spec struct {
 
 // TapSpec is what a workspace has said about one tap of a connection.
 type TapSpec struct {
-	ID           string          `json:"id"`
-	Name         string          `json:"name,omitempty"` // for display only
-	Description  string          `json:"description,omitempty"`
-	Enabled      bool            `json:"enabled"`
-	OutputSchema json.RawMessage `json:"outputSchema,omitempty"`
-	Config       json.RawMessage `json:"config,omitempty"`
-	// Overlay is what OutputSchema changes, in the planner's form, which outlives a plugin update.
+	ID          string          `json:"id"`
+	Name        string          `json:"name,omitempty"` // for display only
+	Description string          `json:"description,omitempty"`
+	Enabled     bool            `json:"enabled"`
+	Config      json.RawMessage `json:"config,omitempty"`
+	// Overlay is what its outputSchema changes, in the planner's form, which outlives a plugin update.
 	Overlay json.RawMessage `json:"overlay,omitempty"`
 }
 
@@ -39,12 +38,14 @@ type Connection struct {
 	ID, Workspace, Name string
 	Revision, Planned   int64
 	Refusal             string // what the plan stage last refused, in its own form
+	Failure             string // why its last attempt at this revision failed
+	Beats               int64  // raised every few seconds while it works
 }
 
-const connectionColumns = `id, workspace, name, revision, planned, refusal`
+const connectionColumns = `id, workspace, name, revision, planned, refusal, failure, beats`
 
 func (c *Connection) targets() []any {
-	return []any{&c.ID, &c.Workspace, &c.Name, &c.Revision, &c.Planned, &c.Refusal}
+	return []any{&c.ID, &c.Workspace, &c.Name, &c.Revision, &c.Planned, &c.Refusal, &c.Failure, &c.Beats}
 }
 
 // Connection finds a connection by its ID.
@@ -102,10 +103,10 @@ func (s Store) WantSpec(ctx context.Context, c Connection, spec Spec) error {
 		return err
 	}
 	if c.Revision == 0 {
-		return s.execOr(ctx, ErrRevised, `INSERT INTO connections VALUES ($1, $2, $3, 1, 0, $4, '', '')
+		return s.execOr(ctx, ErrRevised, `INSERT INTO connections VALUES ($1, $2, $3, 1, 0, $4, '', '', '', 0)
 			ON CONFLICT DO NOTHING`, c.ID, c.Workspace, c.Name, string(body))
 	}
-	return s.execOr(ctx, ErrRevised, `UPDATE connections SET revision = revision + 1, wanted = $4`+unrevised,
+	return s.execOr(ctx, ErrRevised, `UPDATE connections SET revision = revision + 1, wanted = $4, failure = ''`+unrevised,
 		c.ID, c.Revision, c.Planned, string(body))
 }
 
@@ -121,4 +122,9 @@ func (s Store) ServeSpec(ctx context.Context, c Connection) error {
 func (s Store) RefuseSpec(ctx context.Context, c Connection, refusal string) error {
 	return s.execOr(ctx, ErrRevised, `UPDATE connections SET planned = revision, wanted = '', refusal = $4`+unrevised,
 		c.ID, c.Revision, c.Planned, refusal)
+}
+
+// NotePlanning shows that the plan stage is at work on c's revision, or with a failure that it will try again.
+func (s Store) NotePlanning(ctx context.Context, c Connection, failure string) error {
+	return s.exec(ctx, `UPDATE connections SET beats = beats + 1, failure = $4`+unrevised, c.ID, c.Revision, c.Planned, failure)
 }

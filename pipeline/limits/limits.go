@@ -88,6 +88,8 @@ const (
 	PageItems = 1000
 	// DefaultPageItems is the size of a page when the request gives none.
 	DefaultPageItems = 100
+	// ListedRecordBytes is how much of a refused record the quarantine list shows. The table has the rest.
+	ListedRecordBytes = 64 << 10
 )
 
 // Files.

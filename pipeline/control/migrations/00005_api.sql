@@ -27,10 +27,17 @@ CREATE TABLE connections (
     wanted    TEXT NOT NULL,
     serving   TEXT NOT NULL,
     refusal   TEXT NOT NULL,
+    failure   TEXT NOT NULL,
+    beats     BIGINT NOT NULL,
     UNIQUE (workspace, name)
 );
 
 CREATE TABLE load_numbers (
     tap_id TEXT PRIMARY KEY,
     last   BIGINT NOT NULL
+);
+
+CREATE TABLE retired_taps (
+    id   TEXT PRIMARY KEY,
+    body TEXT NOT NULL
 );

@@ -1,0 +1,151 @@
+package api
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/taplake/taplake/pipeline/worker"
+	"github.com/taplake/taplake/stages/check"
+	"github.com/taplake/taplake/stages/plan"
+)
+
+const (
+	// waitSlice is the longest that one request waits. Proxies end a silent one, so the caller asks again.
+	waitSlice = 2 * time.Second
+	// lookEvery is how often a wait looks with no notice, and lookGap how often at most with many.
+	lookEvery = 500 * time.Millisecond
+	lookGap   = 5 * time.Millisecond
+)
+
+// Waited is how far a wait has come.
+type Waited struct {
+	Done       bool   `json:"done"`
+	WaitingFor string `json:"waitingFor,omitempty"`
+	Marks      []Mark `json:"marks,omitempty" doc:"Until it is done, send these back to go on waiting"`
+}
+
+// TapsWait is a wait for all that Kafka holds for some taps.
+type TapsWait struct {
+	TapFilter
+	Marks []Mark `json:"marks,omitempty" doc:"From the reply before, to go on waiting"`
+}
+
+// AwaitTaps waits for the workspace's enabled taps.
+var AwaitTaps = Route[TapsWait, Waited]{
+	Name: "awaitTaps", Method: http.MethodPost, Path: "/api/status/wait", Needs: Read,
+	Summary: "Wait a few seconds for every stage to be done with what Kafka held at the first call",
+	Handle: func(c *Call, in TapsWait) (Waited, error) {
+		if len(in.Marks) > 0 {
+			return c.wait(in.Marks)
+		}
+		taps, err := c.findTaps(in.TapFilter)
+		if err != nil {
+			return Waited{}, err
+		}
+		for _, tap := range taps {
+			if tap.Enabled {
+				in.Marks = append(in.Marks, Mark{TapID: tap.ID})
+			}
+		}
+		return c.wait(in.Marks)
+	},
+}
+
+// wait returns when every mark is reached, or after waitSlice with those that are not.
+func (c *Call) wait(marks []Mark) (Waited, error) {
+	notices, cancel := c.Notices.Subscribe("", worker.Committed, worker.Derived, worker.Published, worker.Changed)
+	defer cancel()
+	deadline, tick := time.After(waitSlice), time.Tick(lookEvery)
+	for first := true; ; first = false {
+		waited, err := c.look(marks, first)
+		if marks = waited.Marks; err != nil || waited.Done {
+			return waited, err
+		}
+		select {
+		case <-c.Done():
+			return waited, c.Err()
+		case <-c.Draining:
+			return waited, nil
+		case <-deadline:
+			return waited, nil
+		case <-tick:
+		case <-notices:
+			worker.Sleep(c, lookGap*time.Duration(len(marks)-1))
+			for len(notices) > 0 {
+				<-notices
+			}
+		}
+	}
+}
+
+// look drops the marks that are reached. With flush, it asks merge to commit as soon as it is past the others.
+func (c *Call) look(marks []Mark, flush bool) (waited Waited, err error) {
+	for _, mark := range marks {
+		tap, err := c.tapByID(mark.TapID)
+		if err != nil {
+			return waited, err
+		}
+		lag, err := c.advance(&mark, tap)
+		if err != nil {
+			return waited, err
+		}
+		if lag == nil {
+			continue
+		}
+		if flush && mark.Merged == nil {
+			c.Notices.Send(c, worker.Notice{Kind: worker.Flush, TapID: tap.ID, Offsets: mark.Offsets})
+		}
+		if waited.Marks = append(waited.Marks, mark); waited.WaitingFor == "" {
+			waited.WaitingFor = fmt.Sprintf("%s.%s to pass %s (%d to go)", tap.Connection, tap.Name, lag.Stage, lag.Records)
+		}
+	}
+	waited.Done = len(waited.Marks) == 0
+	return waited, nil
+}
+
+// planPatience is how many session timeouts a change waits for each stage after plan.
+const planPatience = 4
+
+// awaitPlans waits until check uses the taps' plans, and the stages after merge show them.
+func (c *Call) awaitPlans(tapIDs ...string) error {
+	marks := make([]Mark, len(tapIDs))
+	for i, id := range tapIDs {
+		if err := c.awaitCheck(id); err != nil {
+			return err
+		}
+		tap, err := c.DB.Tap(c, id)
+		if err != nil {
+			return err
+		}
+		marks[i] = Mark{TapID: id, Merged: versionOf(tap)}
+	}
+	for giveUp := time.Now().Add(planPatience * c.SessionTimeout); ; {
+		waited, err := c.wait(marks)
+		if marks = waited.Marks; err != nil || waited.Done {
+			return err
+		}
+		if time.Now().After(giveUp) || c.draining() {
+			return fmt.Errorf("%w: it waits for %s; does that stage have a worker?", plan.ErrPending, waited.WaitingFor)
+		}
+	}
+}
+
+func (c *Call) awaitCheck(tapID string) error {
+	ctx, cancel := context.WithTimeout(c, planPatience*c.SessionTimeout)
+	defer cancel()
+	if err := check.WaitPlan(ctx, c.Env, tapID); err != nil {
+		return fmt.Errorf("%w: %w", plan.ErrPending, err)
+	}
+	return nil
+}
+
+func (c *Call) draining() bool {
+	select {
+	case <-c.Draining:
+		return true
+	default:
+		return false
+	}
+}
