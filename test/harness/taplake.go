@@ -55,7 +55,8 @@ func (c *Cluster) Start(name string, args ...string) *Process {
 	p := c.Launch(name, map[string]string{
 		"TAPLAKE_KAFKA": c.Kafka(), "TAPLAKE_DATABASE": c.Database, "TAPLAKE_WAREHOUSE": c.Warehouse,
 		"TAPLAKE_TOPIC_PREFIX": c.Name, "TAPLAKE_DATA": data, "TAPLAKE_ADMIN_TOKEN": c.Token,
-		"TAPLAKE_METRICS_LISTEN": address,
+		// A worker serves its probes on the first, and the API, whose --listen overrides it, on the second.
+		"TAPLAKE_LISTEN": address, "TAPLAKE_METRICS_LISTEN": address,
 	}, Binary(c.t), args...)
 	p.Data, p.URL = data, "http://"+address
 	return p
