@@ -54,7 +54,7 @@ const (
 const (
 	// MessageBytes is max.message.bytes on the topics that taplake creates. The broker refuses more.
 	MessageBytes = 64 << 20
-	// BatchBytes is the size of source records at which check closes a batch.
+	// BatchBytes is the size of source records at which check closes a batch, with the Kafka batch that reaches it.
 	BatchBytes = 1 << 20
 	// CheckedBytes is how far a tap's check may run ahead of its last commit. There, check waits.
 	CheckedBytes = 2 << 30

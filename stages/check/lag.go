@@ -5,9 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-	"go.uber.org/zap"
-
 	"github.com/taplake/taplake/pipeline/bus"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/worker"
@@ -82,52 +79,4 @@ func (b *Backlog) add(ctx context.Context, env *worker.Env, tap control.Tap, par
 		return nil // trimmed meanwhile
 	}
 	return err
-}
-
-// WatchLag keeps the gauges of lag and of stopped taps current until ctx ends. It belongs in the API's
-// process, so that they stay when the last worker is gone. A disabled tap shows no lag.
-func WatchLag(ctx context.Context, env *worker.Env) {
-	var taps []control.Tap
-	for {
-		for _, tap := range taps {
-			if _, exists := env.Taps.Get(tap.ID); !exists {
-				dropGauges(env, tap)
-			}
-		}
-		taps = env.Taps.All()
-		for _, tap := range taps {
-			if err := gauge(ctx, env, tap); err != nil && ctx.Err() == nil {
-				env.Log.Warn("could not measure lag", zap.String("tap", tap.Label()), zap.Error(err))
-			}
-		}
-		// A round costs a few requests for each tap, so many taps are measured less often.
-		if !worker.Sleep(ctx, env.Poll+time.Duration(len(taps))*env.Poll/20) {
-			return
-		}
-	}
-}
-
-func dropGauges(env *worker.Env, tap control.Tap) {
-	for _, gauges := range []*prometheus.GaugeVec{env.Metrics.Stopped, env.Metrics.LagRecords, env.Metrics.LagSeconds} {
-		gauges.DeletePartialMatch(prometheus.Labels{"tap": tap.Label()})
-	}
-}
-
-func gauge(ctx context.Context, env *worker.Env, tap control.Tap) (err error) {
-	stopped := 0.0
-	if tap.Stopped != "" {
-		stopped = 1
-	}
-	env.Metrics.Stopped.WithLabelValues(tap.Label()).Set(stopped)
-	var lags Lags
-	if tap.Enabled {
-		if lags, err = Lag(ctx, env, tap); err != nil {
-			return err
-		}
-	}
-	for stage, backlog := range map[string]Backlog{Name: lags.Check, "merge": lags.Merge} {
-		env.Metrics.LagRecords.WithLabelValues(stage, tap.Label()).Set(float64(backlog.Records))
-		env.Metrics.LagSeconds.WithLabelValues(stage, tap.Label()).Set(backlog.Seconds)
-	}
-	return nil
 }

@@ -1,35 +1,18 @@
 package check
 
-import (
-	"context"
-	"fmt"
-	"testing"
+import "testing"
 
-	"github.com/taplake/taplake/pipeline/worker/workertest"
-)
-
-func TestLagShowsWithNoWorkerAndGoesWithItsTap(t *testing.T) {
-	r := newRig(t, 1, 2)
-	r.send(0, 2)
-	r.send(1, 1)
-	workertest.Go(t, func(ctx context.Context) error { WatchLag(ctx, r.env); return nil })
-	shows := func(want string) {
-		workertest.Eventually(t, "the lag by stage is "+want, func() bool {
-			families, err := r.env.Metrics.Registry.Gather()
-			r.must(err)
-			got := map[string]float64{}
-			for _, family := range families {
-				if family.GetName() == "taplake_lag_records" {
-					for _, m := range family.GetMetric() {
-						got[m.GetLabel()[0].GetValue()] = m.GetGauge().GetValue()
-					}
-				}
-			}
-			return fmt.Sprint(got) == want
-		})
+func TestLagShowsWithNoWorker(t *testing.T) {
+	for name, c := range map[string]struct {
+		latest bool
+		want   int64
+	}{"from the start": {false, 3}, "from the end": {true, 0}} {
+		r := newRig(t, 1, 2)
+		r.tap.StartAtLatest = c.latest
+		r.send(0, 2)
+		r.send(1, 1)
+		if lags, err := Lag(t.Context(), r.env, r.tap); err != nil || lags.Check.Records != c.want || lags.Merge != (Backlog{}) {
+			t.Errorf("%s: got %+v, %v; want %d records at check", name, lags, err, c.want)
+		}
 	}
-	shows("map[check:3 merge:0]")
-	_, err := r.env.DB.ExecContext(t.Context(), `DELETE FROM taps`)
-	r.must(err)
-	shows("map[]")
 }
