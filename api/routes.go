@@ -8,6 +8,7 @@ var routes = []interface{ endpoint() Endpoint }{
 	Apply, ListConnections, GetConnection,
 	ListTaps, GetTap, CreateTap, PatchTap, SwitchTap, SkipGap,
 	GetSendTarget, BeginLoad, SendRecords, EndLoad, ConfirmLoad, AwaitLoad,
+	RequestSyncs, ListSyncs, GetSync, CancelSync,
 	Status, AwaitTaps, ListQuarantine,
 	RunQuery, ConnectTrino,
 }

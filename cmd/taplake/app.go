@@ -29,8 +29,11 @@ type app struct {
 	stderr io.Writer // logs, warnings and progress
 	log    *zap.Logger
 
-	api      *client.Client // once connected
-	started  bool           // the call was well formed, and its verb has begun
+	api         *client.Client // once connected
+	neededStage string         // a background stage that the verb needs, if it runs the stack itself
+	ownsStack   bool           // it does
+
+	started  bool // the call was well formed, and its verb has begun
 	cleanups []func() error
 }
 

@@ -120,11 +120,12 @@ func (a *app) runOwnStack(ctx context.Context, dir folder) (*serverInfo, error) 
 	if err := a.adoptParts(dir); err != nil {
 		return nil, err
 	}
+	a.ownsStack = true
 	s, err := a.openStack(ctx, freePort)
 	if err != nil {
 		return nil, err
 	}
-	if err := s.start(ctx, slices.DeleteFunc(slices.Clone(stages), func(st stage) bool { return st.background })); err != nil {
+	if err := s.start(ctx, slices.DeleteFunc(slices.Clone(stages), func(st stage) bool { return st.background && st.name != a.neededStage })); err != nil {
 		return nil, err
 	}
 	server := &serverInfo{Token: api.NewSecret()}

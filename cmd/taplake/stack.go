@@ -27,6 +27,8 @@ type stack struct {
 	env     *worker.Env
 	lake    *iceberg.Lake
 	brokers string // host:port,…
+	// personal is set on an `up` that only this machine can reach.
+	personal bool
 
 	// running ends when the stack is to drain: at exit, or when a part of it fails.
 	running context.Context
@@ -91,9 +93,11 @@ func (s *stack) stateDir(stage string) string { return filepath.Join(s.data, "st
 
 // start runs stages, and returns once each has joined its group.
 func (s *stack) start(ctx context.Context, stages []stage) error {
-	names := make([]string, len(stages))
-	for i, st := range stages {
-		names[i] = st.name
+	var names []string
+	for _, st := range stages {
+		if !st.groupless {
+			names = append(names, st.name)
+		}
 		s.parts.Go(func() error {
 			if err := st.run(s.running, s); err != nil && !errors.Is(err, context.Canceled) {
 				return fmt.Errorf("%s: %w", st.name, err)

@@ -6,6 +6,7 @@ import (
 	"github.com/taplake/taplake/stages/check"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/plan"
+	"github.com/taplake/taplake/stages/sync"
 )
 
 // stage is a consumer group that `up` and `worker` can run.
@@ -15,11 +16,14 @@ type stage struct {
 	run func(ctx context.Context, s *stack) error
 	// background keeps the stage out of the stack that a single command runs for itself.
 	background bool
+	// groupless is set on a stage that shares out its work without a consumer group.
+	groupless bool
 }
 
 // stages lists every stage.
 var stages = []stage{
 	{name: plan.Name, run: func(ctx context.Context, s *stack) error { return plan.Run(ctx, s.env, s.lake) }},
+	{name: sync.Name, run: runSync, background: true, groupless: true},
 	{name: check.Name, run: func(ctx context.Context, s *stack) error { return check.Run(ctx, s.env) }},
 	{name: merge.Name, run: runMerge},
 }

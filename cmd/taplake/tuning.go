@@ -10,6 +10,7 @@ import (
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/worker"
 	"github.com/taplake/taplake/sinks/iceberg/sweep"
+	"github.com/taplake/taplake/stages/sync"
 )
 
 // tuning is the settings of a stack beyond where its parts are.
@@ -19,6 +20,7 @@ type tuning struct {
 	fileGrace      time.Duration
 	indexMiB       int64
 	kafka          bus.Config
+	sync           sync.Options
 }
 
 // declare adds the settings that `up`, `worker` and `api` share.
@@ -26,6 +28,7 @@ func (t *tuning) declare(f *pflag.FlagSet) {
 	f.DurationVar(&t.sessionTimeout, "session-timeout", worker.DefaultSessionTimeout, "how long a dead worker keeps its work; a short one also takes work from one that only pauses")
 	f.DurationVar(&t.fileGrace, "file-grace", sweep.DefaultGrace, "how long an unused file is kept; it must outlast any query, and any database backup that you may restore")
 	f.Int64Var(&t.indexMiB, "index-memory", limits.IndexBytes>>20, "`MiB` for merge's key indexes; above it they spill to disk, which is slower")
+	t.declareSyncSettings(f)
 
 	k := &t.kafka
 	f.StringVar(&k.Prefix, "topic-prefix", "taplake", "`text` that starts every topic and group; it cannot change once there are taps")
@@ -45,8 +48,8 @@ func (t *tuning) declare(f *pflag.FlagSet) {
 }
 
 func (t *tuning) check() error {
-	if min(t.commitEvery, t.sessionTimeout, t.fileGrace) <= 0 || t.indexMiB <= 0 {
-		return errors.New("--commit-every, --session-timeout, --file-grace and --index-memory must be positive")
+	if min(t.commitEvery, t.sessionTimeout, t.fileGrace) <= 0 || t.indexMiB <= 0 || t.sync.Slots <= 0 {
+		return errors.New("--commit-every, --session-timeout, --file-grace, --index-memory and --sync-slots must be positive")
 	}
 	return nil
 }

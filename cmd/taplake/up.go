@@ -65,6 +65,7 @@ func (a *app) up(ctx context.Context, o apiSettings, kafkaListen string) error {
 	if err := a.noteParts(dir); err != nil {
 		return err
 	}
+	s.personal = onLoopback(o.listen)
 	info := serverInfo{Kafka: s.brokers, Token: o.adminToken}
 	if info.API, err = s.serveAPI(ctx, o, secure); err != nil {
 		return err

@@ -12,6 +12,7 @@ var verbs = []func(*app) *cobra.Command{
 	(*app).inferCommand,
 	(*app).applyCommand,
 	(*app).sendCommand,
+	(*app).syncCommand,
 	(*app).statusCommand,
 	(*app).loadCommand,
 	(*app).tapCommand,

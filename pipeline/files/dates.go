@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-faster/jx"
+
 	"github.com/taplake/taplake/pipeline/timetext"
 )
 
@@ -59,7 +61,9 @@ func (d numericDate) quoted(order string) string {
 // quotedMoment gives as a JSON string a date or time that can be read in only one way, or "".
 func quotedMoment(cell string) string {
 	if _, ok := timetext.DateTime([]byte(cell)); ok {
-		return strconv.Quote(cell)
+		var quoted jx.Encoder
+		quoted.Str(cell)
+		return quoted.String()
 	}
 	if m := yearFirst.FindStringSubmatch(cell); m != nil {
 		return quotedISO(m[1], atoi(m[2]), atoi(m[3]), m[4])

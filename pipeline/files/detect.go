@@ -9,7 +9,10 @@ import (
 	"strings"
 )
 
-const whitespace = " \t\r\n"
+const (
+	whitespace = " \t\r\n"
+	fence      = "```"
+)
 
 // Stem is a file's name without its folder and extensions: "out/people.csv.gz" is "people".
 func Stem(name string) string {
@@ -61,7 +64,7 @@ func skipPreamble(head []byte) []byte {
 	}
 }
 
-func isFence(line []byte) bool { return bytes.HasPrefix(line, []byte("```")) }
+func isFence(line []byte) bool { return bytes.HasPrefix(line, []byte(fence)) }
 
 func cutLine(text []byte) (line, rest []byte) {
 	if i := bytes.IndexAny(text, "\r\n"); i >= 0 {

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"bytes"
 	"compress/gzip"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -175,12 +176,15 @@ func (t *narrowText) Read(p []byte) (int, error) {
 }
 
 func asciiPrefix(text []byte) int {
-	for i, c := range text {
-		if c >= utf8.RuneSelf {
-			return i
-		}
+	const word, highBits = 8, 0x8080808080808080
+	n := 0
+	for n+word <= len(text) && binary.LittleEndian.Uint64(text[n:])&highBits == 0 {
+		n += word
 	}
-	return len(text)
+	for n < len(text) && text[n] < utf8.RuneSelf {
+		n++
+	}
+	return n
 }
 
 // choose looks at each run of non-ASCII bytes. Western text has them mostly alone or in pairs;

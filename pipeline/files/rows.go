@@ -39,7 +39,7 @@ func (s *splitter) next() (csvRow, error) {
 		for len(row.cells) > 0 && row.cells[len(row.cells)-1] == "" {
 			row.cells = row.cells[:len(row.cells)-1]
 		}
-		if err != nil || len(row.cells) > 0 && !isFence(s.raw) {
+		if err != nil || len(row.cells) > 0 && !strings.HasPrefix(row.raw, fence) {
 			return row, err
 		}
 	}
@@ -48,6 +48,9 @@ func (s *splitter) next() (csvRow, error) {
 func (s *splitter) row() (csvRow, error) {
 	if _, err := s.in.Peek(1); err != nil {
 		return csvRow{}, err
+	}
+	if row, ok := s.plainRow(); ok {
+		return row, nil
 	}
 	row := csvRow{line: s.line + 1}
 	s.raw = s.raw[:0]
@@ -61,6 +64,27 @@ func (s *splitter) row() (csvRow, error) {
 	}
 	row.raw = string(bytes.TrimRight(s.raw, "\r\n"))
 	return row, nil
+}
+
+// plainRow is the short way for a row that has no quotes and is all in the buffer.
+func (s *splitter) plainRow() (csvRow, bool) {
+	buffered, _ := s.in.Peek(s.in.Buffered())
+	end := bytes.IndexAny(buffered, "\"\r\n")
+	if end < 0 || buffered[end] == '"' || end+1 == len(buffered) {
+		return csvRow{}, false
+	}
+	s.line++
+	row := csvRow{raw: string(buffered[:end]), line: s.line}
+	row.cells = strings.Split(row.raw, string(rune(s.delimiter)))
+	row.width = len(row.cells)
+	for i, cell := range row.cells {
+		row.cells[i] = strings.TrimSpace(cell)
+	}
+	if buffered[end] == '\r' && buffered[end+1] == '\n' {
+		end++
+	}
+	_, _ = s.in.Discard(end + 1) // these bytes are buffered
+	return row, true
 }
 
 // readCell reads a cell and what ends it, and reports whether the row has another.

@@ -150,11 +150,11 @@ func (t *table) notARecord(r csvRow) string {
 	if len(r.cells) > t.width {
 		return fmt.Sprintf("has %d cells under a header of %d (is a %q in a cell without quotes?)", len(r.cells), t.width, t.rows.delimiter)
 	}
-	if len(r.cells[0]) > len("grand totals:") || !totalsLabel.MatchString(r.cells[0]) || len(r.cells) == 1 {
+	if t.readAhead(1); len(t.ahead) > 0 || !totalsLabel.MatchString(r.cells[0]) || len(r.cells) == 1 {
 		return ""
 	}
 	isText := func(cell string) bool { _, ok := parseNumber(cell); return cell != "" && !ok }
-	if t.readAhead(1); len(t.ahead) > 0 || slices.ContainsFunc(r.cells[1:], isText) {
+	if slices.ContainsFunc(r.cells[1:], isText) {
 		return ""
 	}
 	return "is a row of totals"

@@ -58,7 +58,7 @@ func propose(ctx context.Context, env *worker.Env, c control.Connection, spec co
 		return nil, err
 	}
 	proposal, taken := &Proposal{Connection: c, Warnings: result.Warnings}, takenNames(env.Bus, everyTap)
-	var problems plugin.Problems
+	problems := p.CheckConfig(spec.Config)
 	for i, plan := range result.Taps {
 		declared, wanted := p.Tap(plan.Name), spec.Taps[plan.Name]
 		step := &Step{Plan: plan, Old: stored[plan.Name], Partitions: declared.PartitionCount(), at: document.Place{}.Key("taps").Index(i)}
@@ -69,6 +69,7 @@ func propose(ctx context.Context, env *worker.Env, c control.Connection, spec co
 			taken.give(&step.Tap, plan.Main().Name)
 		}
 		step.Tap.Enabled = wanted.Enabled
+		problems = append(problems, p.CheckConfig(wanted.Config)...)
 		if err := step.setSource(env, declared.Source, wanted.Config); err != nil {
 			problems.Add(step.at.Key("source"), "%v", err)
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/taplake/taplake/pipeline/files"
 	"github.com/taplake/taplake/pipeline/plugin"
+	"github.com/taplake/taplake/stages/plan/planner"
 )
 
 // Options overrides what would be suggested.
@@ -104,7 +105,22 @@ func (d *Draft) Plugin() (*plugin.Plugin, error) {
 	if len(p.Taps) == 0 {
 		return nil, errors.New("there is no record and no SCHEMA message to go by")
 	}
-	return p, problems
+	if problems != nil {
+		return nil, problems
+	}
+	return p, verify(p)
+}
+
+// verify refuses a draft that apply would, as for a SCHEMA message whose $ref does not resolve.
+func verify(p *plugin.Plugin) error {
+	err := p.Validate().Err()
+	if err == nil {
+		_, err = planner.Plan(p, planner.Options{})
+	}
+	if err != nil {
+		return fmt.Errorf("no plugin that apply would take can be drafted from this:\n%w", err)
+	}
+	return nil
 }
 
 // tapName makes of a file's name one that needs no quotes on a command line.

@@ -92,8 +92,9 @@ func TestSingerSchemasAreMerged(t *testing.T) {
 func TestRefusalsNameTheCause(t *testing.T) {
 	for content, cause := range map[string]string{
 		"": "no record",
-		`{"type":"SCHEMA","stream":"s","schema":{"type":"object"}}`: "s: its SCHEMA message declares no properties",
-		`{"type":"SCHEMA","stream":"s","schema":7}`:                 "line 1: the SCHEMA message has no schema",
+		`{"type":"SCHEMA","stream":"s","schema":{"type":"object"}}`:                            "s: its SCHEMA message declares no properties",
+		`{"type":"SCHEMA","stream":"s","schema":7}`:                                            "line 1: the SCHEMA message has no schema",
+		`{"type":"SCHEMA","stream":"s","schema":{"properties":{"version":{"$ref":"#/gone"}}}}`: "#/gone",
 		`{"id":1}`: `no top-level field "version"`,
 	} {
 		if _, err := draft("-", content, infer.Options{Ordering: "version"}); err == nil || !strings.Contains(err.Error(), cause) {

@@ -3,6 +3,8 @@
 package source_test
 
 import (
+	"os"
+	"strings"
 	"testing"
 
 	"github.com/taplake/taplake/sinks/objects"
@@ -34,6 +36,22 @@ func TestIntegrationPostgreSQLSource(t *testing.T) {
 	r.exec(db, `CREATE SEQUENCE counter`)
 	open(`query: "SELECT nextval('counter') AS id"`, "").fails("read-only")
 	open(`query: "SELECT 1 / (50000 - n) AS id FROM generate_series(1, 50000) n"`, "").fails("division by zero")
+}
+
+// deploy/services starts no MySQL, so this test needs the DSN of an empty database.
+func TestIntegrationMySQLSource(t *testing.T) {
+	dsn := os.Getenv("TEST_MYSQL_DSN")
+	if dsn == "" {
+		t.Skip("set TEST_MYSQL_DSN, as in root@tcp(127.0.0.1:3306)/scratch")
+	}
+	r := newRig(t, tapWith(rowsSchema, `{apiType: database, databaseConfig: {driver: mysql, dsn: "{{config.db}}", table: taplake_orders}}`, incremental("")))
+	r.secret("db", "mysql://"+strings.NewReplacer("tcp(", "", ")/", "/").Replace(dsn))
+	r.database("mysql", dsn, `DROP TABLE IF EXISTS taplake_orders`,
+		`CREATE TABLE taplake_orders (id bigint unsigned, at datetime(1), ok boolean, doc json, price decimal(30,2), note text, raw blob)`,
+		`INSERT INTO taplake_orders VALUES (18446744073709551615, '2026-01-02 10:00:00.5', true, '{"n": 1}', 12345678901234567890.10, '12', 'hi')`,
+		`INSERT INTO taplake_orders (id, at) VALUES (2, '2026-01-01')`)
+	const latest = `{"id":18446744073709551615,"at":"2026-01-02 10:00:00.5","ok":true,"doc":{"n": 1},"price":12345678901234567890.10,"note":"12","raw":"aGk="}`
+	r.gives(latest, `{"id":2,"at":"2026-01-01 00:00:00.0","ok":null,"doc":null,"price":null,"note":null,"raw":null}`).gives(latest)
 }
 
 func TestIntegrationS3Source(t *testing.T) {

@@ -1,0 +1,174 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/stages/sync"
+	"github.com/taplake/taplake/stages/sync/jsonpath"
+)
+
+// Sync is one reading of a tap's source.
+type Sync struct {
+	Connection  string            `json:"connection"`
+	Tap         string            `json:"tap"`
+	Number      int64             `json:"number" doc:"Its place among the tap's syncs"`
+	State       control.SyncState `json:"state" doc:"queued, running, done or failed"`
+	RequestedAt time.Time         `json:"requestedAt"`
+	Seconds     float64           `json:"seconds" doc:"How long it has run"`
+	Load        int64             `json:"load,omitempty"`
+	Full        bool              `json:"full" doc:"Its load had every record of the source"`
+	Records     int64             `json:"records"`
+	Requests    int64             `json:"requests" doc:"The requests, queries or files that it took"`
+	Parents     int64             `json:"parents" doc:"The parents that it read"`
+	Skipped     int64             `json:"skipped" doc:"The parents that it skipped"`
+	Warning     string            `json:"warning,omitempty" doc:"The latest thing that went wrong without stopping it"`
+	Failure     string            `json:"failure,omitempty"`
+	Watermark   string            `json:"watermark,omitempty" doc:"In a list, on a tap's latest sync: how far the tap has been read"`
+}
+
+func syncOf(tap control.Tap, s control.Sync) Sync {
+	return Sync{
+		Connection: tap.Connection, Tap: tap.Name, Number: s.Number, State: s.State, RequestedAt: time.UnixMilli(s.RequestedAt).UTC(),
+		Seconds: float64(s.SeenAt-cmp.Or(s.StartedAt, s.SeenAt)) / 1000, Load: s.LoadID, Full: s.Full,
+		Records: s.Records, Requests: s.Requests, Parents: s.Parents, Skipped: s.Skipped, Warning: s.Warning, Failure: s.Failure,
+	}
+}
+
+// Path names the sync in a route.
+func (s Sync) Path() SyncPath { return SyncPath{TapPath{s.Connection, s.Tap}, s.Number} }
+
+// SyncPath names a sync in a route's path.
+type SyncPath struct {
+	TapPath
+	Number int64 `path:"number" json:"-"`
+}
+
+// SyncRequest asks for syncs.
+type SyncRequest struct {
+	Connection string `json:"connection"`
+	Tap        string `json:"tap,omitempty" doc:"The default is every enabled tap that has transportOptions"`
+	Full       bool   `json:"full,omitempty" doc:"Read everything, whatever the watermark"`
+}
+
+const syncRoute = tapRoute + "/syncs/{number}"
+
+// RequestSyncs queues syncs.
+var RequestSyncs = Route[SyncRequest, Page[Sync]]{
+	Name: "requestSyncs", Method: http.MethodPost, Path: "/api/syncs", Needs: Write, Unfiltered: true,
+	Summary: "Queue a sync of a tap, or of each of a connection's taps",
+	Handle:  requestSyncs,
+}
+
+// ListSyncs lists syncs.
+var ListSyncs = Route[TapsRequest, Page[Sync]]{
+	Name: "listSyncs", Method: http.MethodGet, Path: "/api/syncs", Needs: Read, Unfiltered: true,
+	Summary: "List the latest syncs of each tap, newest first",
+	Handle:  listSyncs,
+}
+
+// GetSync reads a sync's progress.
+var GetSync = Route[SyncPath, Sync]{
+	Name: "getSync", Method: http.MethodGet, Path: syncRoute, Needs: Write, Unfiltered: true,
+	Summary: "Follow a sync that was requested",
+	Handle:  getSync,
+}
+
+// CancelSync ends a sync.
+var CancelSync = Route[SyncPath, Sync]{
+	Name: "cancelSync", Method: http.MethodPost, Path: syncRoute + "/cancel", Needs: Write, Unfiltered: true,
+	Summary: "End a sync that is queued or running; it deletes nothing, and the watermark stays",
+	Handle:  cancelSync,
+}
+
+func requestSyncs(c *Call, in SyncRequest) (out Page[Sync], err error) {
+	taps, err := c.tapsToSync(in)
+	for i := 0; i < len(taps) && err == nil; i++ {
+		var queued control.Sync
+		queued, err = sync.Request(c, c.Env, taps[i], in.Full)
+		out.Items = append(out.Items, syncOf(taps[i], queued))
+	}
+	return out, err
+}
+
+func (c *Call) tapsToSync(in SyncRequest) ([]control.Tap, error) {
+	if in.Connection == "" {
+		return nil, Invalid("name the connection to sync")
+	}
+	taps, err := c.findTaps(TapFilter{in.Connection, in.Tap})
+	if err != nil {
+		return nil, err
+	}
+	_, p, err := sync.Declarations(c, c.DB, taps[0].ConnectionID)
+	if err != nil {
+		return nil, err
+	}
+	if refusal := sync.Refusal(taps[0]); in.Tap != "" && refusal != nil {
+		return nil, Conflict("%v", refusal)
+	}
+	taps = slices.DeleteFunc(taps, func(tap control.Tap) bool {
+		declared := p.Tap(tap.Name)
+		return !tap.Enabled || tap.Attached || declared == nil || len(declared.TransportOptions) == 0
+	})
+	if len(taps) == 0 {
+		return nil, Invalid("%s has nothing to sync: a tap must be enabled and declare transportOptions; `taplake send` loads any other",
+			cmp.Or(in.Tap, in.Connection))
+	}
+	return taps, nil
+}
+
+func listSyncs(c *Call, in TapsRequest) (Page[Sync], error) {
+	taps, err := c.findTaps(in.TapFilter)
+	var all []Sync
+	for i := 0; i < len(taps) && err == nil; i++ {
+		var syncs []Sync
+		syncs, err = c.syncsOf(taps[i])
+		all = append(all, syncs...)
+	}
+	if err != nil {
+		return Page[Sync]{}, err
+	}
+	return pageOf(in.Paging, all, func(s Sync) string { return fmt.Sprint(s.Connection, ".", s.Tap, "\x00", math.MaxInt64-s.Number) })
+}
+
+func (c *Call) syncsOf(tap control.Tap) (syncs []Sync, err error) {
+	stored, err := c.DB.Syncs(c, tap.ID)
+	if err != nil || len(stored) == 0 {
+		return nil, err
+	}
+	for _, s := range stored {
+		syncs = append(syncs, syncOf(tap, s))
+	}
+	mark, err := sync.StoredMark(c, c.DB, tap.ID)
+	if !mark.Watermark.IsZero() {
+		syncs[0].Watermark = jsonpath.Text(mark.Watermark.JSON(""))
+	}
+	return syncs, err
+}
+
+func getSync(c *Call, in SyncPath) (Sync, error) {
+	tap, err := c.findTap(in.TapPath)
+	if err != nil {
+		return Sync{}, err
+	}
+	stored, err := c.DB.Sync(c, tap.ID, in.Number)
+	return syncOf(tap, stored), err
+}
+
+func cancelSync(c *Call, in SyncPath) (Sync, error) {
+	tap, err := c.findTap(in.TapPath)
+	if err != nil {
+		return Sync{}, err
+	}
+	// One that has ended meanwhile is shown as it ended.
+	if err := sync.Cancel(c, c.DB, control.Sync{TapID: tap.ID, Number: in.Number}); err != nil && !errors.Is(err, control.ErrNotFound) {
+		return Sync{}, err
+	}
+	return getSync(c, in)
+}

@@ -1,0 +1,236 @@
+package sync
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/producer"
+	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/pipeline/worker"
+	"github.com/taplake/taplake/stages/sync/source"
+)
+
+const (
+	beatEvery = time.Second
+	// finishTimeout is how long a sync's end is tried to be stored, even during shutdown.
+	finishTimeout = 10 * time.Second
+)
+
+// run is a sync that this worker has claimed.
+type run struct {
+	*stage
+	sync     control.Sync
+	tap      control.Tap
+	progress source.Progress
+	warning  atomic.Pointer[string]
+}
+
+func (r *run) execute(ctx context.Context) {
+	outcome, err := r.produce(ctx)
+	end := r.snapshot()
+	end.State, end.Full = control.SyncDone, outcome.Full
+	if err != nil {
+		end.State, end.Failure = control.SyncFailed, storable(err.Error())
+		if ctx.Err() != nil {
+			end.Failure = lostWorker
+		}
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
+	defer cancel()
+	switch err := r.finish(ctx, end, outcome.Mark); {
+	case errors.Is(err, control.ErrFenced):
+		r.log().Info("the sync was cancelled, or taken for dead")
+	case err != nil:
+		r.report(ctx, r.tap, "store the end of the sync: "+err.Error())
+	case end.State == control.SyncFailed:
+		r.report(ctx, r.tap, end.Failure)
+	default:
+		r.log().Info("synced", zap.Int64("load", end.LoadID), zap.Int64("records", end.Records), zap.Bool("full", end.Full))
+	}
+}
+
+func (r *run) log() *zap.Logger {
+	return r.env.Log.With(zap.String("stage", Name), zap.String("tap", r.tap.Label()))
+}
+
+// storable mends text from a source that PostgreSQL would refuse.
+func storable(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "?"), "\x00", "?")
+}
+
+// produce sends the source's records as one load, and ends it only if they are all there.
+func (r *run) produce(ctx context.Context) (source.Outcome, error) {
+	job, err := r.job(ctx)
+	if err != nil {
+		return source.Outcome{}, err
+	}
+	if r.sync.LoadID, err = r.env.DB.NextLoad(ctx, r.tap.ID, time.Now()); err != nil {
+		return source.Outcome{}, err
+	}
+	ctx, stop := r.keepAlive(ctx)
+	defer stop()
+	load, err := producer.Begin(ctx, r.env.Bus, r.tap.Topic, r.sync.LoadID)
+	if err != nil {
+		return source.Outcome{}, err
+	}
+	job.Emit = r.sender(ctx, load)
+	outcome, err := r.reader.Read(ctx, job)
+	if flushed := load.Flush(ctx); err == nil {
+		err = flushed
+	}
+	if err == nil {
+		err = r.env.DB.UpdateSync(ctx, r.snapshot()) // a sync that was cancelled must not delete
+	}
+	if err == nil {
+		err = load.End(ctx, outcome.Full)
+	}
+	if err != nil {
+		return source.Outcome{}, err
+	}
+	return outcome, nil
+}
+
+func (r *run) sender(ctx context.Context, load *producer.Load) func([]byte) error {
+	records, bytes := r.env.Metrics.Records.WithLabelValues(Name, r.tap.Label()), r.env.Metrics.Bytes.WithLabelValues(Name, r.tap.Label())
+	r.env.Metrics.Errors.WithLabelValues(Name, r.tap.Label())
+	return func(record []byte) error {
+		records.Inc()
+		bytes.Add(float64(len(record)))
+		// What Kafka can take of a larger record is still too large for check, which quarantines it.
+		return load.Send(ctx, record[:min(len(record), producer.MaxRecordBytes)])
+	}
+}
+
+// job gathers what the source package needs.
+func (r *run) job(ctx context.Context) (job source.Job, err error) {
+	if r.tap, err = r.env.DB.Tap(ctx, r.sync.TapID); err != nil {
+		return job, err
+	}
+	if err := Refusal(r.tap); err != nil {
+		return job, err
+	}
+	spec, p, err := Declarations(ctx, r.env.DB, r.tap.ConnectionID)
+	if err != nil {
+		return job, err
+	}
+	job = source.Job{
+		Connection: r.tap.ConnectionID, Plugin: p, Tap: r.tap.Name, Config: spec.Config, Allowed: r.options.Policy.For(r.tap.Workspace),
+		Plans: map[string]*tableplan.Tap{}, TapConfigs: map[string]json.RawMessage{},
+		Full: r.sync.WantFull, Start: time.UnixMilli(r.sync.StartedAt), Progress: &r.progress, Warn: r.warn,
+	}
+	for declared := p.Tap(r.tap.Name); declared != nil && err == nil; declared = p.Tap(declared.Parent) {
+		own := spec.Taps[declared.Name]
+		job.TapConfigs[declared.Name] = own.Config
+		var tap control.Tap
+		if tap, err = r.env.DB.Tap(ctx, own.ID); err == nil {
+			job.Plans[declared.Name], err = r.env.Taps.Plan(ctx, tap.ID, tap.PlanVersion)
+		}
+	}
+	if err == nil {
+		job.Mark, err = StoredMark(ctx, r.env.DB, r.tap.ID)
+	}
+	return job, err
+}
+
+// Refusal says why a tap cannot be synced now, or is nil.
+func Refusal(tap control.Tap) error {
+	name := tap.Connection + "." + tap.Name
+	switch {
+	case !tap.Enabled:
+		return fmt.Errorf("%s is disabled; enable it with `taplake tap enable %[1]s`", name)
+	case tap.Attached:
+		return fmt.Errorf("%s reads the topic %s, which taplake never writes to", name, tap.Topic)
+	case tap.Stopped != "":
+		return fmt.Errorf("%s is stopped: %s", name, tap.Stopped)
+	}
+	return nil
+}
+
+// StoredMark reads how far a tap has been read.
+func StoredMark(ctx context.Context, db *control.DB, tapID string) (mark source.Mark, err error) {
+	body, err := db.SyncMark(ctx, tapID)
+	if err == nil && body != nil {
+		err = json.Unmarshal(body, &mark)
+	}
+	if mark.Format > source.MarkFormat {
+		err = fmt.Errorf("the watermark has format %d, which is newer than this taplake: upgrade it", mark.Format)
+	}
+	return mark, err
+}
+
+func (r *run) warn(message string) {
+	r.warning.Store(new(storable(message)))
+	r.log().Warn("the sync goes on", zap.String("warning", message))
+}
+
+func (r *run) snapshot() control.Sync {
+	s, p := r.sync, &r.progress
+	s.SeenAt = time.Now().UnixMilli()
+	s.Records, s.Requests, s.Parents, s.Skipped = p.Records.Load(), p.Requests.Load(), p.Parents.Load(), p.Skipped.Load()
+	if warning := r.warning.Load(); warning != nil {
+		s.Warning = *warning
+	}
+	return s
+}
+
+// keepAlive stores the sync's progress until stop. The context ends once the sync is no longer
+// this worker's to run, or may not be because the store has been out of reach for a whole lease.
+func (r *run) keepAlive(ctx context.Context) (_ context.Context, stop func()) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		for expires := time.Now().Add(r.lease); worker.Sleep(ctx, min(beatEvery, r.lease/4)); {
+			sent := time.Now()
+			switch err := r.beat(ctx, expires); {
+			case err == nil:
+				expires = sent.Add(r.lease)
+			case errors.Is(err, control.ErrFenced) || errors.Is(err, errDisabled) || time.Now().After(expires):
+				cancel(err)
+			}
+		}
+	}()
+	return ctx, func() { cancel(nil); <-stopped }
+}
+
+var errDisabled = errors.New("the tap was disabled or removed while it was synced")
+
+func (r *run) beat(ctx context.Context, expires time.Time) error {
+	ctx, cancel := context.WithDeadline(ctx, expires)
+	defer cancel()
+	if tap, err := r.env.DB.Tap(ctx, r.tap.ID); errors.Is(err, control.ErrNotFound) || err == nil && !tap.Enabled {
+		return errDisabled
+	}
+	return r.env.DB.UpdateSync(ctx, r.snapshot())
+}
+
+// finish stores a sync's end and, with it or not at all, the mark of one that succeeded.
+func (r *run) finish(ctx context.Context, end control.Sync, mark source.Mark) error {
+	body, err := json.Marshal(mark)
+	if err != nil {
+		return err
+	}
+	for {
+		err := r.env.DB.Update(ctx, func(tx control.Store) error {
+			err := tx.UpdateSync(ctx, end)
+			if err == nil && end.State == control.SyncDone {
+				err = tx.SetSyncMark(ctx, end.TapID, body)
+			}
+			if err != nil {
+				return err
+			}
+			return tx.PruneSyncs(ctx, end)
+		})
+		if err == nil || errors.Is(err, control.ErrFenced) || !worker.Sleep(ctx, beatEvery) {
+			return err
+		}
+	}
+}

@@ -1,0 +1,220 @@
+package sync
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/plugin"
+	"github.com/taplake/taplake/pipeline/worker"
+	"github.com/taplake/taplake/pipeline/worker/workertest"
+	"github.com/taplake/taplake/stages/plan/planner"
+)
+
+const declared = `
+slug: test
+taps:
+- name: t
+  schema: {properties: {id: {type: string}, at: {type: string, format: date-time}}}
+  responseExtraction: {responsePath: items}
+  sync: {mode: incremental, cursorField: at, every: 1h, incrementalParams: {filterType: simple, sinceParam: since}}
+  transportOptions:
+  - apiType: rest
+    restConfig: {baseUrl: "{{config.url}}"}
+    pagination: {type: cursor, cursorPath: next, cursorParam: after}
+`
+
+// fixture is a tap whose source has two pages. The second is given only when the test sends its status.
+type fixture struct {
+	*testing.T
+	env     *worker.Env
+	tap     control.Tap
+	second  chan int
+	waiting atomic.Int64
+}
+
+func newFixture(t *testing.T, env *worker.Env) *fixture {
+	f := &fixture{T: t, env: env, second: make(chan int)}
+	source := httptest.NewServer(http.HandlerFunc(f.serve))
+	t.Cleanup(source.Close)
+	p, err := plugin.Parse([]byte(declared))
+	f.must(err)
+	planned, err := planner.Plan(p, planner.Options{})
+	f.must(err)
+	spec := control.Spec{Config: fmt.Appendf(nil, `{"url":%q}`, source.URL), Taps: map[string]control.TapSpec{"t": {ID: "tap"}}}
+	spec.Plugin, err = json.Marshal(p)
+	f.must(err)
+	f.must(env.DB.WantSpec(t.Context(), control.Connection{ID: "test", Workspace: "default", Name: "test"}, spec))
+	f.must(env.DB.ServeSpec(t.Context(), control.Connection{ID: "test", Revision: 1}))
+	f.tap = workertest.AddTap(t, env, planned.Taps[0], 1, func(tap *control.Tap) { tap.ID = "tap" })
+	return f
+}
+
+func (f *fixture) serve(w http.ResponseWriter, r *http.Request) {
+	if !r.URL.Query().Has("after") {
+		fmt.Fprint(w, `{"items":[{"id":"a","at":"2020-01-01"}],"next":"2"}`)
+		return
+	}
+	f.waiting.Add(1)
+	defer f.waiting.Add(-1)
+	select {
+	case status := <-f.second:
+		w.WriteHeader(status)
+		fmt.Fprint(w, "{\"items\":[]}")
+	case <-r.Context().Done():
+	}
+}
+
+func (f *fixture) must(err error) {
+	f.Helper()
+	if err != nil {
+		f.Fatal(err)
+	}
+}
+
+func (f *fixture) worker() (stop func()) {
+	return workertest.Go(f, func(ctx context.Context) error { return Run(ctx, f.env, Options{OnRequestOnly: true}) })
+}
+
+func (f *fixture) request(full bool) control.Sync {
+	queued, err := Request(f.Context(), f.env, f.tap, full)
+	f.must(err)
+	return queued
+}
+
+func (f *fixture) midway() {
+	workertest.Eventually(f, "the second page is asked for", func() bool { return f.waiting.Load() == 1 })
+}
+
+func (f *fixture) ends(run control.Sync, state control.SyncState, failure string) control.Sync {
+	f.Helper()
+	workertest.Eventually(f, "the sync ends", func() bool {
+		var err error
+		run, err = f.env.DB.Sync(f.Context(), run.TapID, run.Number)
+		f.must(err)
+		return !run.Open()
+	})
+	if run.State != state || !strings.Contains(run.Failure, failure) {
+		f.Fatalf("got %+v, want %s with %q", run, state, failure)
+	}
+	return run
+}
+
+// left wants the watermark, and the values of the load ends on the topic.
+func (f *fixture) left(watermark bool, ends ...string) {
+	f.Helper()
+	mark, err := StoredMark(f.Context(), f.env.DB, f.tap.ID)
+	f.must(err)
+	spans, err := f.env.Bus.Offsets(f.Context(), f.tap.Topic)
+	f.must(err)
+	reader := f.env.Bus.Reader(f.tap.Topic, 0, 0)
+	defer reader.Close()
+	var got []string
+	for at := int64(0); at < spans[0].End; {
+		fetched, err := reader.Fetch(f.Context())
+		f.must(err)
+		for _, m := range fetched.Messages {
+			if strings.Contains(string(m.Value), "full") {
+				got = append(got, string(m.Value))
+			}
+		}
+		at = fetched.To
+	}
+	if !slices.Equal(got, ends) || mark.Watermark.IsZero() == watermark {
+		f.Fatalf("got the load ends %s and the watermark %+v; want %s, and a watermark: %t", got, mark.Watermark, ends, watermark)
+	}
+}
+
+func TestOneSyncOfATapAtATime(t *testing.T) { oneAtATime(t, workertest.Env(t)) }
+
+func oneAtATime(t *testing.T, env *worker.Env) {
+	f := newFixture(t, env)
+	f.worker()
+	f.worker()
+	first := f.request(false)
+	f.midway()
+	second := f.request(false)
+	if again := f.request(true); again.Number != second.Number || !again.WantFull || again.State != control.SyncQueued {
+		t.Fatalf("a second request gave %+v, want the queued sync made full", again)
+	}
+	f.must(newStage(env, Options{}).step(t.Context(), time.Now()))
+	if queued, _ := env.DB.Sync(t.Context(), f.tap.ID, second.Number); queued.State != control.SyncQueued {
+		t.Fatalf("it started beside the first: %+v", queued)
+	}
+	f.second <- http.StatusOK
+	first = f.ends(first, control.SyncDone, "")
+	f.second <- http.StatusOK
+	if second = f.ends(second, control.SyncDone, ""); second.LoadID <= first.LoadID || second.Records != 1 || second.Requests != 2 {
+		t.Errorf("got %+v after %+v", second, first)
+	}
+	f.left(true, `{"full":false,"count":1}`, `{"full":true,"count":1}`)
+}
+
+func TestASyncThatIsCutShortEndsNoLoadAndMovesNoWatermark(t *testing.T) {
+	for failure, cut := range map[string]func(f *fixture, run control.Sync, stop func()){
+		"400 Bad Request": func(f *fixture, _ control.Sync, _ func()) { f.second <- http.StatusBadRequest },
+		"worker stopped":  func(_ *fixture, _ control.Sync, stop func()) { stop() },
+		"cancelled": func(f *fixture, run control.Sync, _ func()) {
+			f.must(Cancel(f.Context(), f.env.DB, run))
+			workertest.Eventually(f, "the request is given up", func() bool { return f.waiting.Load() == 0 })
+		},
+		// The worker is taken for dead, as after a long pause, and then gets its last page.
+		"nothing was deleted": func(f *fixture, _ control.Sync, _ func()) {
+			f.must(newStage(f.env, Options{OnRequestOnly: true}).step(f.Context(), time.Now().Add(time.Hour)))
+			select {
+			case f.second <- http.StatusOK:
+			case <-time.After(2 * beatEvery): // it has noticed already
+			}
+			workertest.Eventually(f, "the request ends", func() bool { return f.waiting.Load() == 0 })
+		},
+	} {
+		t.Run(failure, func(t *testing.T) {
+			t.Parallel()
+			f := newFixture(t, workertest.Env(t))
+			stop := f.worker()
+			run := f.request(true)
+			f.midway()
+			cut(f, run, stop)
+			f.ends(run, control.SyncFailed, failure)
+			stop()
+			f.left(false)
+		})
+	}
+}
+
+func TestTheScheduleQueuesEachSyncOnce(t *testing.T) {
+	f := newFixture(t, workertest.Env(t))
+	workers := []*stage{newStage(f.env, Options{}), newStage(f.env, Options{})}
+	began := time.Now()
+	for _, step := range []struct {
+		after time.Duration
+		want  int64
+		end   control.SyncState
+	}{
+		{0, 1, control.SyncDone}, {59 * time.Minute, 1, ""}, {5 * time.Hour, 2, control.SyncFailed},
+		{5*time.Hour + 14*time.Minute, 2, ""}, {5*time.Hour + 15*time.Minute, 3, ""}, {9 * time.Hour, 3, ""},
+	} {
+		now := began.Add(step.after)
+		for _, w := range workers {
+			f.must(w.schedule(t.Context(), now))
+		}
+		last, err := f.env.DB.LastSync(t.Context(), f.tap.ID)
+		if err != nil || last.Number != step.want {
+			t.Fatalf("after %s the last sync is %+v, want number %d; %v", step.after, last, step.want, err)
+		}
+		if step.end != "" {
+			last, err = f.env.DB.ClaimSync(t.Context(), last, now.UnixMilli())
+			f.must(err)
+			last.State = step.end
+			f.must(f.env.DB.UpdateSync(t.Context(), last))
+		}
+	}
+}
