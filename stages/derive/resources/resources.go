@@ -17,13 +17,13 @@ type Set struct {
 	out        *tables.Writer
 	tree       tree
 	// gives has the grants that each row makes on rows that can be parents.
-	gives               map[facts.Resource][]*node
+	gives               map[facts.Resource][]rowID
 	inherits, fallsBack []string // reused from row to row
 }
 
 // New makes an empty Set.
 func New(c *scope.Connection, out *tables.Writer) *Set {
-	s := &Set{connection: c, out: out, tree: newTree(), gives: map[facts.Resource][]*node{}}
+	s := &Set{connection: c, out: out, tree: newTree(), gives: map[facts.Resource][]rowID{}}
 	for _, t := range c.Taps {
 		if t.Parent && t.Resource() {
 			s.tree.addTap(t.Name)
@@ -104,15 +104,15 @@ func (s *Set) writeGrants(t *scope.Tap, r *facts.Row) {
 
 // recount tells the tree of the grants that a row now makes on others.
 func (s *Set) recount(source facts.Resource, given []facts.Given) {
-	var now []*node
+	var now []rowID
 	for _, g := range given {
-		if n := s.tree.node(g.Resource); n != nil {
-			now = append(now, n)
-			s.tree.count(n, +1)
+		if id, ok := s.tree.idOf(g.Resource); ok {
+			now = append(now, id)
+			s.tree.count(id, +1)
 		}
 	}
-	for _, n := range s.gives[source] {
-		s.tree.count(n, -1)
+	for _, id := range s.gives[source] {
+		s.tree.count(id, -1)
 	}
 	if now == nil {
 		delete(s.gives, source)
@@ -124,8 +124,8 @@ func (s *Set) recount(source facts.Resource, given []facts.Given) {
 // Flush writes the ancestors that the rows since the last Flush have changed.
 func (s *Set) Flush() {
 	for _, parent := range s.tree.changed() {
-		s.out.Begin(tables.Ancestors, s.connection.Name, parent.resource().Token())
-		s.tree.eachGranted(parent, func(n *node) { s.out.Row().Text(*n.tap, n.key) })
+		s.out.Begin(tables.Ancestors, s.connection.Name, parent.Token())
+		s.tree.eachGranted(parent, func(r facts.Resource) { s.out.Row().Text(r.Tap, r.Key) })
 		s.out.End()
 	}
 }
