@@ -5,6 +5,7 @@ import (
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/worker"
+	"github.com/taplake/taplake/stages/derive"
 )
 
 // follower is a stage that comes after merge.
@@ -17,4 +18,6 @@ type follower struct {
 
 // followers lists the stages after merge, in their order. Apply, PATCH, send and every other wait
 // return only when none of them is behind, and status and the metrics show their lag.
-var followers = []follower{}
+var followers = []follower{
+	{derive.Name, derive.Behind},
+}

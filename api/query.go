@@ -7,6 +7,8 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/sinks/sql"
 	"github.com/taplake/taplake/sinks/sql/result"
+	"github.com/taplake/taplake/stages/derive/access"
+	"github.com/taplake/taplake/stages/derive/scope"
 )
 
 // QueryRequest is a query, and whose rows it reads.
@@ -23,18 +25,7 @@ var RunQuery = Route[QueryRequest, Written]{
 }
 
 func runQuery(c *Call, in QueryRequest) (Written, error) {
-	reader, err := c.Reader(in.As)
-	if err != nil {
-		return Written{}, err
-	}
-	q := sql.Query{Text: in.SQL}
-	err = c.DB.View(c, func(tx control.Store) error {
-		if q.Tables, err = sql.Tables(c, tx, c.Workspace, c.Token.Has(Admin) && reader == ""); err != nil || reader == "" {
-			return err
-		}
-		q.Policy = func(sql.Name) sql.Filter { return sql.Filter{} }
-		return nil
-	})
+	q, err := c.queryOf(in)
 	if err != nil {
 		return Written{}, err
 	}
@@ -44,4 +35,39 @@ func runQuery(c *Call, in QueryRequest) (Written, error) {
 		err = Invalid("%s", refusal.Message)
 	}
 	return Written{}, err
+}
+
+// queryOf gives a query the tables and rows that the call may read.
+func (c *Call) queryOf(in QueryRequest) (q sql.Query, err error) {
+	q.Text = in.SQL
+	reader, err := c.readerEmail(in.As)
+	if err != nil {
+		return q, err
+	}
+	if reader == "" {
+		err = c.DB.View(c, func(tx control.Store) (err error) {
+			q.Tables, err = sql.Tables(c, tx, c.Workspace, c.Token.Has(Admin))
+			return err
+		})
+		return q, err
+	}
+	workspace, err := scope.Read(c, c.Env, c.Workspace)
+	if err != nil {
+		return q, err
+	}
+	policy := access.PolicyFor(workspace, reader)
+	q.Tables, q.Policy = policy.Tables(), policy.Filter
+	return q, nil
+}
+
+// readerEmail is Reader in the form that the derived tables hold.
+func (c *Call) readerEmail(asked string) (string, error) {
+	reader, err := c.Reader(asked)
+	if err != nil || reader == "" {
+		return "", err
+	}
+	if reader, err = access.ReaderEmail(reader); err != nil {
+		return "", Invalid("%v", err)
+	}
+	return reader, nil
 }

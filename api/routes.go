@@ -10,5 +10,5 @@ var routes = []interface{ endpoint() Endpoint }{
 	GetSendTarget, BeginLoad, SendRecords, EndLoad, ConfirmLoad, AwaitLoad,
 	RequestSyncs, ListSyncs, GetSync, CancelSync,
 	Status, AwaitTaps, ListQuarantine,
-	RunQuery, ConnectTrino,
+	RunQuery, CheckAccess, ConnectTrino, TrinoRules,
 }

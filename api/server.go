@@ -11,6 +11,7 @@ import (
 	"github.com/taplake/taplake/pipeline/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/sql"
+	"github.com/taplake/taplake/stages/derive/access"
 )
 
 // Server holds what the handlers work with.
@@ -22,6 +23,8 @@ type Server struct {
 	Version    string
 	// SQL runs the queries.
 	SQL sql.Engine
+	// Access says whether a reader can open single rows.
+	Access *access.Checker
 
 	// Draining is closed when the server stops, which ends waits early.
 	Draining <-chan struct{}

@@ -19,6 +19,7 @@ import (
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/sinks/sql/duckdb"
+	"github.com/taplake/taplake/stages/derive/access"
 )
 
 // stack is the parts that a process has open, and the stages and listeners that run on them.
@@ -124,5 +125,6 @@ func (s *stack) wait(ctx context.Context) error {
 func (s *stack) newServer(ctx context.Context, adminToken string) *api.Server {
 	return &api.Server{
 		Env: s.env, Lake: s.lake, SQL: duckdb.New(s.lake.Objects), AdminToken: adminToken, Version: buildVersion(), Draining: ctx.Done(),
+		Access: access.NewChecker(s.env, s.lake.Objects),
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/taplake/taplake/stages/check"
+	"github.com/taplake/taplake/stages/derive"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/plan"
 	"github.com/taplake/taplake/stages/sync"
@@ -26,4 +27,5 @@ var stages = []stage{
 	{name: sync.Name, run: runSync, background: true, groupless: true},
 	{name: check.Name, run: func(ctx context.Context, s *stack) error { return check.Run(ctx, s.env) }},
 	{name: merge.Name, run: runMerge},
+	{name: derive.Name, run: func(ctx context.Context, s *stack) error { return derive.Run(ctx, s.env, s.lake) }},
 }

@@ -2,6 +2,9 @@ package main
 
 import (
 	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -25,26 +28,43 @@ func (a *app) trinoConfigCommand() *cobra.Command {
 of this command's AWS_* variables, so only their owner can read them.`,
 		Args: cobra.ExactArgs(1),
 		RunE: a.connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			connection, err := client.Call(cmd.Context(), c, api.ConnectTrino, api.None{})
+			files, err := trinoFiles(cmd.Context(), c, strings.TrimRight(cmp.Or(apiURL, c.URL), "/"), endpoint)
 			if err != nil {
 				return err
 			}
-			base := strings.TrimRight(cmp.Or(apiURL, c.URL), "/")
-			providers := trino.Catalog{URL: base + "/iceberg", Warehouse: connection.Workspace, Token: connection.Token}
-			if connection.S3 {
-				providers.S3 = s3ForTrino(endpoint)
-			}
-			raw := providers
-			raw.Warehouse, raw.Token = connection.RawWarehouse, connection.RawToken
-			return a.writeSecretFiles(args[0], map[string][]byte{
-				"catalog/providers.properties": providers.Properties(),
-				"operator/raw.properties":      raw.Properties(),
-			})
+			return a.writeSecretFiles(args[0], files)
 		}),
 	}
 	cmd.Flags().StringVar(&apiURL, "api-url", "", "`URL` at which Trino reaches the API (default: as this command does)")
 	cmd.Flags().StringVar(&endpoint, "s3-endpoint", "", "`URL` at which Trino reaches S3 (default: AWS_ENDPOINT_URL)")
 	return cmd
+}
+
+// trinoFiles has the text of each file by its path, for a Trino that reaches the API and S3 at the given URLs.
+func trinoFiles(ctx context.Context, c *client.Client, apiURL, endpoint string) (map[string][]byte, error) {
+	connection, err := client.Call(ctx, c, api.ConnectTrino, api.None{})
+	if err != nil {
+		return nil, err
+	}
+	providers := trino.Catalog{URL: apiURL + "/iceberg", Warehouse: connection.Workspace, Token: connection.Token}
+	if connection.S3 {
+		providers.S3 = s3ForTrino(endpoint)
+	}
+	raw := providers
+	raw.Warehouse, raw.Token = connection.RawWarehouse, connection.RawToken
+	request := api.RulesRequest{Token: connection.RulesToken}
+	rules, err := client.Call(ctx, c, api.TrinoRules, request)
+	if err != nil {
+		return nil, err
+	}
+	rulesPath, _, _, pathErr := api.TrinoRules.Encode(request)
+	rulesText, err := json.MarshalIndent(rules, "", "  ")
+	return map[string][]byte{
+		"catalog/providers.properties": providers.Properties(),
+		"operator/raw.properties":      raw.Properties(),
+		"access-control.properties":    trino.AccessControl(apiURL + rulesPath),
+		"rules.json":                   append(rulesText, '\n'),
+	}, errors.Join(pathErr, err)
 }
 
 func s3ForTrino(endpoint string) *trino.S3 {

@@ -20,6 +20,7 @@ var verbs = []func(*app) *cobra.Command{
 	(*app).tokenCommand,
 	(*app).workspaceCommand,
 	(*app).queryCommand,
+	(*app).accessCommand,
 	(*app).trinoConfigCommand,
 	(*app).versionCommand,
 }

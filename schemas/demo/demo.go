@@ -21,6 +21,9 @@ type Load struct{ Tap, File string }
 // Sources are applied and sent in this order.
 var Sources = []Source{
 	{"plugin.yaml", []Load{{"issues", "issues-1.jsonl"}, {"issues", "issues-2.jsonl"}}},
+	{"code.yaml", []Load{{"members", "code-members.jsonl"}}},
+	{"chat.yaml", []Load{{"users", "chat-users.jsonl"}}},
+	{"drive.yaml", []Load{{"users", "drive-users.jsonl"}, {"files", "drive-files.jsonl"}}},
 }
 
 // Step is one thing that the demo shows.
@@ -29,6 +32,8 @@ type Step struct {
 	SQL    string
 	Reader string // the email to run it as, if any
 }
+
+const readerQuery = "SELECT id, title FROM providers.demo_drive.files ORDER BY id"
 
 // Steps are shown in this order.
 var Steps = []Step{
@@ -51,5 +56,21 @@ var Steps = []Step{
 	{
 		Says: "A record with no key is quarantined, just as it was sent.",
 		SQL:  "SELECT DISTINCT reason, record FROM providers.quarantine.demo__issues",
+	},
+	{
+		Says: "One person is found in three tools. An email joins two accounts, and a verified link joins the third.",
+		SQL: "SELECT p.name, a.connection, a.account_id, a.email\n" +
+			"FROM providers.identity.people p JOIN providers.identity.accounts a USING (person_id)\n" +
+			"WHERE p.account_count = 3 AND a.connection LIKE 'demo%' ORDER BY a.connection",
+	},
+	{
+		Says:   "A reader sees what they could open in the source. engineer@example.com is in the group that has the Engineering folder.",
+		SQL:    readerQuery,
+		Reader: "engineer@example.com",
+	},
+	{
+		Says:   "The same query gives designer@example.com other rows.",
+		SQL:    readerQuery,
+		Reader: "designer@example.com",
 	},
 }

@@ -48,7 +48,7 @@ func openDeriver(ctx context.Context, lake *iceberg.Lake, w *scope.Workspace) (*
 	if err != nil {
 		return nil, err
 	}
-	d := &deriver{workspace: w, follower: feed.Follower{Lake: lake, Name: Stage}, session: session, resources: map[string]*resources.Set{}}
+	d := &deriver{workspace: w, follower: feed.Follower{Lake: lake, Name: Name}, session: session, resources: map[string]*resources.Set{}}
 	out := &tables.Writer{}
 	d.directory = directory.New(w, out, func() int64 { return time.Now().UnixMicro() })
 	if d.ledger, err = openLedger(ctx, session, w.Name, d.remember); err != nil {
@@ -161,7 +161,7 @@ func (d *deriver) commit(ctx context.Context, now *scope.Workspace, updates []*f
 
 // settle records which annotations the workspace is derived under, and lets go of the other taps' logs.
 func settle(ctx context.Context, tx control.Store, w *scope.Workspace) error {
-	cursors, err := tx.WorkspaceCursors(ctx, Stage, w.Name)
+	cursors, err := tx.WorkspaceCursors(ctx, Name, w.Name)
 	if err != nil {
 		return err
 	}
@@ -169,7 +169,7 @@ func settle(ctx context.Context, tx control.Store, w *scope.Workspace) error {
 		delete(cursors, t.ID)
 	}
 	for tapID := range cursors {
-		if err := tx.DropCursor(ctx, Stage, tapID); err != nil {
+		if err := tx.DropCursor(ctx, Name, tapID); err != nil {
 			return err
 		}
 	}

@@ -18,7 +18,6 @@ import (
 	"github.com/taplake/taplake/stages/check/checker"
 	"github.com/taplake/taplake/stages/derive/access"
 	"github.com/taplake/taplake/stages/derive/derivetest"
-	"github.com/taplake/taplake/stages/derive/scope"
 	"github.com/taplake/taplake/stages/derive/tables"
 	"github.com/taplake/taplake/stages/merge/keyindex"
 	"github.com/taplake/taplake/stages/merge/shard"
@@ -49,7 +48,7 @@ type riggedTap struct {
 func newRig(t *testing.T, plugins ...string) *rig {
 	env, store := workertest.Env(t), objectstest.Folder(t)
 	r := &rig{T: t, env: env, store: objectstest.Wrap(store), lake: &iceberg.Lake{DB: env.DB, Objects: store},
-		indexes: keyindex.NewPool(t.TempDir(), 16<<20), taps: map[string]*riggedTap{}, checker: access.NewChecker(env.DB, store)}
+		indexes: keyindex.NewPool(t.TempDir(), 16<<20), taps: map[string]*riggedTap{}, checker: access.NewChecker(env, store)}
 	t.Cleanup(r.indexes.Close)
 	r.worker = r.newWorker()
 	r.check(r.lake.Ensure(t.Context(), tables.Definitions(workspace)...))
@@ -60,7 +59,7 @@ func newRig(t *testing.T, plugins ...string) *rig {
 }
 
 func (r *rig) newWorker() *workspaceWorker {
-	w := &workspaceWorker{env: r.env, lake: &iceberg.Lake{DB: r.env.DB, Objects: r.store, Patience: 1}, taps: new(scope.Reader), workspace: workspace}
+	w := &workspaceWorker{env: r.env, lake: &iceberg.Lake{DB: r.env.DB, Objects: r.store, Patience: 1}, workspace: workspace}
 	r.Cleanup(w.drop)
 	return w
 }

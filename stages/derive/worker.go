@@ -15,16 +15,15 @@ import (
 	"github.com/taplake/taplake/stages/derive/tables"
 )
 
-// Stage is the name of the consumer group, and of the follower of commit logs.
-const Stage = "derive"
+// Name is that of the consumer group, and of the follower of commit logs.
+const Name = "derive"
 
 // Run derives this worker's share of the workspaces until ctx ends.
 func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake) error {
-	taps := new(scope.Reader)
 	return worker.RunGroup(ctx, env, worker.Group{
-		Name: Stage, Scope: worker.Workspaces,
+		Name: Name, Scope: worker.Workspaces,
 		Run: func(ctx context.Context, unit control.Tap, _ int) error {
-			w := &workspaceWorker{env: env, lake: lake, taps: taps, workspace: unit.Workspace}
+			w := &workspaceWorker{env: env, lake: lake, workspace: unit.Workspace}
 			defer w.drop()
 			return w.run(ctx)
 		},
@@ -34,7 +33,6 @@ func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake) error {
 type workspaceWorker struct {
 	env       *worker.Env
 	lake      *iceberg.Lake
-	taps      *scope.Reader
 	workspace string
 	deriver   *deriver // nil until there is something to derive
 }
@@ -59,7 +57,7 @@ func (w *workspaceWorker) run(ctx context.Context) error {
 
 // step does one round, if there is anything to do.
 func (w *workspaceWorker) step(ctx context.Context) (worked bool, err error) {
-	progress, err := ReadProgress(ctx, w.env.DB, w.taps, w.workspace)
+	progress, err := readProgress(ctx, w.env, w.workspace)
 	if err != nil {
 		return false, err
 	}
@@ -77,7 +75,7 @@ func (w *workspaceWorker) step(ctx context.Context) (worked bool, err error) {
 		return true, nil
 	}
 	if err != nil && ctx.Err() == nil {
-		message := Stage + ": " + err.Error()
+		message := Name + ": " + err.Error()
 		for _, t := range behind {
 			_ = w.env.DB.NoteTapError(ctx, t.ID, message) // the log has it in any case
 		}
@@ -97,8 +95,8 @@ func (w *workspaceWorker) round(ctx context.Context, now *scope.Workspace, behin
 		return err
 	}
 	for t, rows := range read {
-		w.env.Metrics.Records.WithLabelValues(Stage, t.Label()).Add(float64(rows))
-		w.env.Metrics.CommitSeconds.WithLabelValues(Stage, t.Label()).Observe(time.Since(began).Seconds())
+		w.env.Metrics.Records.WithLabelValues(Name, t.Label()).Add(float64(rows))
+		w.env.Metrics.CommitSeconds.WithLabelValues(Name, t.Label()).Observe(time.Since(began).Seconds())
 	}
 	w.env.Notices.Send(ctx, worker.Notice{Kind: worker.Derived, Workspace: w.workspace})
 	return nil

@@ -12,14 +12,19 @@ import (
 	"github.com/taplake/taplake/sinks/objects/objectstest"
 	"github.com/taplake/taplake/stages/derive/derivetest"
 	"github.com/taplake/taplake/stages/derive/facts"
-	"github.com/taplake/taplake/stages/derive/scope"
 	"github.com/taplake/taplake/stages/derive/tables"
 )
 
-func (r *rig) progress() *Progress {
-	p, err := ReadProgress(r.Context(), r.env.DB, new(scope.Reader), workspace)
+func (r *rig) progress() *progress {
+	p, err := readProgress(r.Context(), r.env, workspace)
 	r.check(err)
 	return p
+}
+
+func (r *rig) behind(tap control.Tap) int64 {
+	commits, err := Behind(r.Context(), r.env, tap)
+	r.check(err)
+	return commits
 }
 
 // changedBy lists the derived tables that some work commits to.
@@ -40,18 +45,18 @@ func TestTheStageFollowsCommits(t *testing.T) {
 	r.write("c.users", `{"id": "`+one+`"}`)
 	r.write("c.notes", `{"id": "a", "owner": "`+one+`"}`)
 	tap := r.progress().Connection("c").Tap("notes").Tap
-	if r.progress().Reached(tap) {
+	if r.behind(tap) == 0 {
 		t.Fatal("derive has reached a commit before it ran")
 	}
 	workertest.Go(t, func(ctx context.Context) error { return Run(ctx, r.env, r.lake) })
-	workertest.Eventually(t, "derive reaches the commit", func() bool { return r.progress().Reached(tap) })
+	workertest.Eventually(t, "derive reaches the commit", func() bool { return r.behind(tap) == 0 })
 	r.opens(one, "c.notes", "a", "a")
 }
 
 func TestATapWithNoAnnotationsCostsNothing(t *testing.T) {
 	r := newRig(t, `{slug: c, visibilityModel: unrestricted, taps: [{name: t, schema: {type: object, required: [id], properties: {`+key+`}}}}]}`)
 	r.send("c.t", `{"id": "a"}`)
-	if p := r.progress(); r.store.Calls() > 0 || len(p.cursors) > 0 || !p.Reached(p.Connection("c").Tap("t").Tap) {
+	if p := r.progress(); r.store.Calls() > 0 || len(p.cursors) > 0 || r.behind(p.Connection("c").Tap("t").Tap) > 0 {
 		t.Errorf("derive made %d calls to storage, and holds the logs %v", r.store.Calls(), p.cursors)
 	}
 }

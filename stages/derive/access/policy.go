@@ -4,6 +4,7 @@
 package access
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -36,6 +37,17 @@ func PolicyFor(w *scope.Workspace, email string) Policy {
 func TrinoPolicy(w *scope.Workspace) Policy {
 	return Policy{w, "lower(normalize(trim(current_user)))",
 		"TRY(CAST(from_iso8601_timestamp_nanos(resource_id) AS TIMESTAMP(6) WITH TIME ZONE))"}
+}
+
+// Tables lists the tables of providers, as of the same moment as the policy.
+func (p Policy) Tables() (all []sql.Table) {
+	for name, metadata := range p.workspace.Metadata {
+		all = append(all, sql.Table{Name: sql.Name{Catalog: sql.Providers, Schema: name.Namespace, Table: name.Name}, Metadata: metadata})
+	}
+	slices.SortFunc(all, func(a, b sql.Table) int {
+		return cmp.Or(cmp.Compare(a.Schema, b.Schema), cmp.Compare(a.Table, b.Table))
+	})
+	return all
 }
 
 // Filter picks the rows of a table that the reader can open. Child rows go with their root row, and a

@@ -8,6 +8,7 @@ import (
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/pipeline/worker"
 	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/stages/derive/facts"
 	"github.com/taplake/taplake/stages/derive/scope"
@@ -29,16 +30,13 @@ func ReaderEmail(text string) (string, error) {
 // Checker answers for single rows. It indexes the files that it reads, in memory, so only the first
 // check after a large commit is slow. Keep one for the process; it is safe for concurrent use.
 type Checker struct {
-	// Taps is the checker's reader of workspaces, for others to share.
-	Taps scope.Reader
-
-	db      *control.DB
+	env     *worker.Env
 	indexer indexer
 }
 
 // NewChecker makes a Checker.
-func NewChecker(db *control.DB, store objects.Store) *Checker {
-	return &Checker{db: db, indexer: indexer{store: store}}
+func NewChecker(env *worker.Env, store objects.Store) *Checker {
+	return &Checker{env: env, indexer: indexer{store: store}}
 }
 
 // Reader is one reader's view of a workspace as of one moment. Make one for each request.
@@ -57,10 +55,8 @@ func (c *Checker) Reader(ctx context.Context, workspace, email string) (r *Reade
 	if r.email, err = ReaderEmail(email); err != nil {
 		return nil, err
 	}
-	return r, c.db.View(ctx, func(tx control.Store) (err error) {
-		r.workspace, err = c.Taps.Read(ctx, tx, workspace)
-		return err
-	})
+	r.workspace, err = scope.Read(ctx, c.env, workspace)
+	return r, err
 }
 
 // Version is a row's key as text, and its _parable_loaded_at in Unix microseconds.

@@ -4,26 +4,21 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"sync"
 
 	"github.com/taplake/taplake/pipeline/control"
-	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/pipeline/worker"
 )
 
-// Reader reads workspaces, and remembers each tap's serving plan. Its zero value is ready, and it is
-// safe for concurrent use.
-type Reader struct {
-	plans sync.Map // servingPlan by tap ID
-}
-
-type servingPlan struct {
-	version int64
-	plan    *tableplan.Tap
-}
-
-// Read reads a workspace. Call it inside control.DB.View.
-func (r *Reader) Read(ctx context.Context, tx control.Store, workspace string) (*Workspace, error) {
-	pointers, err := tx.Pointers(ctx, workspace)
+// Read reads a workspace's taps and catalog as of one moment: all its connections, or only those named.
+func Read(ctx context.Context, env *worker.Env, workspace string, only ...string) (*Workspace, error) {
+	var pointers []control.Pointer
+	var taps []control.Tap
+	err := env.DB.View(ctx, func(tx control.Store) (err error) {
+		if pointers, err = tx.Pointers(ctx, workspace); err == nil {
+			taps, err = tx.WorkspaceTaps(ctx, workspace)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -31,33 +26,19 @@ func (r *Reader) Read(ctx context.Context, tx control.Store, workspace string) (
 	for _, p := range pointers {
 		w.Metadata[p.TableName] = p.Metadata
 	}
-	taps, err := tx.WorkspaceTaps(ctx, workspace)
-	if err != nil {
-		return nil, err
-	}
 	byConnection := map[string][]*Tap{}
 	for _, t := range taps {
-		plan, err := r.plan(ctx, tx, t)
+		if len(only) > 0 && !slices.Contains(only, t.Connection) {
+			continue
+		}
+		plan, err := env.Taps.Plan(ctx, t.ID, t.PlanVersion)
 		if err != nil {
 			return nil, err
 		}
-		if w.Metadata[t.Table(plan.Main().Name)] != "" {
-			byConnection[t.Connection] = append(byConnection[t.Connection], &Tap{Tap: t, Plan: plan})
-		}
+		byConnection[t.Connection] = append(byConnection[t.Connection], &Tap{Tap: t, Plan: plan})
 	}
 	for _, name := range slices.Sorted(maps.Keys(byConnection)) {
-		w.Connections = append(w.Connections, NewConnection(name, byConnection[name]))
+		w.Connections = append(w.Connections, newConnection(name, byConnection[name]))
 	}
 	return w, nil
-}
-
-func (r *Reader) plan(ctx context.Context, tx control.Store, t control.Tap) (*tableplan.Tap, error) {
-	if known, ok := r.plans.Load(t.ID); ok && known.(servingPlan).version == t.PlanVersion {
-		return known.(servingPlan).plan, nil
-	}
-	plan, err := tx.Plan(ctx, t.ID, t.PlanVersion)
-	if err == nil {
-		r.plans.Store(t.ID, servingPlan{t.PlanVersion, plan})
-	}
-	return plan, err
 }

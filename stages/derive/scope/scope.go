@@ -30,7 +30,12 @@ func (t *Tap) Resource() bool {
 }
 
 // Followed reports whether derive reads the tap's rows.
-func (t *Tap) Followed() bool { return t.Plan.Identity != nil || len(t.Fields) > 0 || t.Resource() }
+func (t *Tap) Followed() bool { return Annotated(t.Plan) || t.Resource() }
+
+// Annotated reports whether a tap says anything of identity or access, or is the target of grants.
+func Annotated(plan *tableplan.Tap) bool {
+	return plan.Identity != nil || plan.Access.Anchored || len(plan.Access.Fields)+len(plan.Access.Arrays) > 0
+}
 
 // Connection is the taps of one connection.
 type Connection struct {
@@ -42,8 +47,8 @@ type Connection struct {
 	Stamp string
 }
 
-// NewConnection works out how taps, of which only Tap and Plan are set, bear on each other.
-func NewConnection(name string, taps []*Tap) *Connection {
+// newConnection works out how taps, of which only Tap and Plan are set, bear on each other.
+func newConnection(name string, taps []*Tap) *Connection {
 	c := &Connection{Name: name, Taps: taps}
 	for _, t := range taps {
 		t.Fields = slices.Clone(t.Plan.Access.Fields)
@@ -82,7 +87,7 @@ func (c *Connection) Declares(kind string) bool {
 	})
 }
 
-// Workspace is the taps of a workspace whose tables are in its catalog.
+// Workspace is the taps and tables of a workspace.
 type Workspace struct {
 	Name        string
 	Connections []*Connection

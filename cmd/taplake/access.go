@@ -1,0 +1,50 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taplake/taplake/api"
+	"github.com/taplake/taplake/api/client"
+	"github.com/taplake/taplake/stages/derive/access"
+)
+
+func (a *app) accessCommand() *cobra.Command {
+	var asJSON bool
+	check := &cobra.Command{
+		Use:     "check EMAIL CONN.TAP KEY",
+		Short:   "Say whether a reader can open a row, and why",
+		Example: "  taplake access check reader@example.com drive.files f1",
+		Args:    cobra.ExactArgs(3),
+		RunE: a.connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
+			connection, tap, found := strings.Cut(args[1], ".")
+			if !found {
+				return usagef("%q is not CONN.TAP", args[1])
+			}
+			decision, err := client.Call(cmd.Context(), c, api.CheckAccess, api.AccessRequest{Reader: args[0], Connection: connection, Tap: tap, Key: args[2]})
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return a.printJSON(decision)
+			}
+			a.printDecision(decision)
+			return nil
+		}),
+	}
+	check.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return group("access", "Ask who can open which row", check)
+}
+
+func (a *app) printDecision(d access.Decision) {
+	if d.Allowed {
+		fmt.Fprintf(a.stdout, "allowed (%s)\n", d.Level)
+	} else {
+		fmt.Fprintln(a.stdout, "denied")
+	}
+	for _, reason := range d.Because {
+		fmt.Fprintln(a.stdout, " ", printable(reason))
+	}
+}
