@@ -24,6 +24,8 @@ type Sync struct {
 	MaxLookbackDays int `json:"maxLookbackDays,omitempty" min:"1"`
 	// IncrementalParams says how the time window is sent.
 	IncrementalParams *IncrementalParams `json:"incrementalParams,omitempty"`
+	// NewestFirst says that pages come in falling order of cursorField, so reading can stop at the watermark.
+	NewestFirst bool `json:"newestFirst,omitempty"`
 	// AsyncQuery is for a source that answers through a job.
 	AsyncQuery *AsyncQuery `json:"asyncQuery,omitempty"`
 	// ParentWhere picks the parent's records for which this tap is read. The default is all of them.

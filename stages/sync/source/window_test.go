@@ -50,3 +50,10 @@ func TestALoadWithALookbackIsNeverFull(t *testing.T) {
 		t.Errorf("no warning of a cursor field that no record has: %q", r.warnings)
 	}
 }
+
+func TestPagesThatComeNewestFirstEndAtTheWatermark(t *testing.T) {
+	newest, old := at("a", "2026-02-01"), at("b", "2026-01-01")
+	r := newRig(t, restTap("pagination: {type: page_number, pageParam: p}", incremental("newestFirst: true")))
+	r.replies(page("", newest), page("", old), page(""), page("", newest), page("", old), "500")
+	r.gives(newest, old).asked("/t?p=1", "/t?p=2", "/t?p=3").gives(newest, old).asked("/t?p=1", "/t?p=2")
+}

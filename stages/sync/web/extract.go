@@ -9,6 +9,7 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/taplake/taplake/pipeline/files"
+	"github.com/taplake/taplake/stages/sync/feed"
 	"github.com/taplake/taplake/stages/sync/jsonpath"
 )
 
@@ -16,13 +17,19 @@ import (
 type pageOfRecords struct {
 	count int
 	hash  xxh3.Uint128
+	// pastWindow is set if the last record, and so every later page, is older than the window.
+	pastWindow bool
 }
 
 // extract emits the records of a response.
 func (s *session) extract(got *response) (page pageOfRecords, err error) {
-	hasher := xxh3.New()
+	hasher, cursor := xxh3.New(), feed.CursorOf(s.Tap, s.Plan)
 	emit := func(record []byte) error {
 		page.count++
+		if s.Tap.Sync.NewestFirst {
+			at := cursor.Of(record)
+			page.pastWindow = !at.IsZero() && at.Before(s.Window.Since)
+		}
 		_, _ = hasher.Write(record) // never fails
 		return s.Emit(record)
 	}

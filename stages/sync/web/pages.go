@@ -78,7 +78,7 @@ func (p *pager) turn(got *response, records pageOfRecords) (bool, error) {
 		hasNext = jsonpath.Text(jsonpath.Value(got.body, p.HasNextPath))
 	}
 	switch {
-	case hasNext == "false" || p.Type == "" || p.Type == "none":
+	case hasNext == "false" || records.pastWindow || p.Type == "" || p.Type == "none":
 		return false, nil
 	case p.Type == "cursor" || p.Type == "link_header":
 		token := p.token(got)
