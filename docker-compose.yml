@@ -41,6 +41,13 @@ services:
   plan: {<<: *taplake, command: [worker, plan, --listen, ":9090"]}
   check: {<<: *taplake, command: [worker, check, --listen, ":9090"]}
   merge: {<<: *taplake, command: [worker, merge, --listen, ":9090"]}
+  derive: {<<: *taplake, command: [worker, derive, --listen, ":9090"]}
+
+  # Only sync sees the sources' secrets: the SOURCE_* variables of sources.env, if there is such a file.
+  sync:
+    <<: *taplake
+    command: [worker, sync, --listen, ":9090", --allow-env, "SOURCE_*"]
+    env_file: [{path: sources.env, required: false}]
 
   kafka:
     image: apache/kafka:4.1.0

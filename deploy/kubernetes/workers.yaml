@@ -37,3 +37,34 @@ spec:
         - name: taplake
           args: [worker, merge, --listen, ":9090"]
           resources: {requests: {cpu: "1", memory: 1Gi}, limits: {memory: 2Gi}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: taplake-derive}
+spec:
+  selector: {matchLabels: {app.kubernetes.io/component: taplake-derive}}
+  template:
+    metadata: {labels: {app.kubernetes.io/component: taplake-derive}}
+    spec:
+      containers:
+        - name: taplake
+          args: [worker, derive, --listen, ":9090"]
+          resources: {requests: {cpu: 500m, memory: 512Mi}, limits: {memory: 2Gi}}
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: taplake-sync}
+spec:
+  selector: {matchLabels: {app.kubernetes.io/component: taplake-sync}}
+  template:
+    metadata: {labels: {app.kubernetes.io/component: taplake-sync}}
+    spec:
+      containers:
+        - name: taplake
+          args: [worker, sync, --listen, ":9090", --allow-path, /run/secrets/sources]
+          resources: {requests: {cpu: 250m, memory: 256Mi}, limits: {memory: 1Gi}}
+          # Only sync sees the sources' secrets.
+          volumeMounts:
+            - {name: sources, mountPath: /run/secrets/sources, readOnly: true}
+      volumes:
+        - {name: sources, secret: {secretName: taplake-sources, optional: true}}
