@@ -36,6 +36,7 @@ type AppliedTap struct {
 	Tables  []string `json:"tables"`
 	Change  string   `json:"change" doc:"CREATED, or the class of the change"`
 	Reasons []string `json:"reasons,omitempty"`
+	Rebuild *Rebuild `json:"rebuild,omitempty" doc:"The rebuild that the change waits for, unless it was declined"`
 }
 
 // Apply registers or updates a plugin and its connection.
@@ -72,7 +73,13 @@ func apply(c *Call, in ApplyRequest) (Applied, error) {
 	for i, step := range proposal.Steps {
 		ids[i] = step.Tap.ID
 	}
-	return appliedOf(proposal), c.awaitPlans(ids...)
+	applied := appliedOf(proposal)
+	for i, step := range proposal.Steps {
+		if applied.Taps[i].Rebuild, err = c.rebuildFor(step); err != nil {
+			return applied, err
+		}
+	}
+	return applied, c.awaitPlans(ids...)
 }
 
 // change edits a connection, and returns once the plan stage has served the result.
@@ -125,6 +132,9 @@ func appliedOf(p *plan.Proposal) Applied {
 		tap := AppliedTap{ID: step.Tap.ID, Tap: step.Tap.Name, Topic: step.Tap.Topic, Enabled: step.Tap.Enabled, Change: "CREATED"}
 		if step.Old != nil {
 			tap.Change, tap.Reasons = string(step.Change.Class), step.Change.Reasons()
+		}
+		if step.Held != nil {
+			tap.Change, tap.Reasons = string(step.Held.Change.Class), step.Held.Change.Reasons()
 		}
 		for _, table := range step.Plan.Tables {
 			tap.Tables = append(tap.Tables, table.Name)

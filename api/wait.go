@@ -115,6 +115,9 @@ func (c *Call) awaitPlans(tapIDs ...string) error {
 		if err := c.awaitCheck(id); err != nil {
 			return err
 		}
+		if err := c.awaitRewrite(id); err != nil {
+			return err
+		}
 		tap, err := c.DB.Tap(c, id)
 		if err != nil {
 			return err

@@ -68,6 +68,9 @@ func (a *app) apply(ctx context.Context, file string, request api.ApplyRequest) 
 		for _, reason := range tap.Reasons {
 			a.note("%s.%s: %s", applied.Connection, tap.Tap, reason)
 		}
+		if advice := rebuildAdvice(applied.Connection+"."+tap.Tap, tap); advice != "" {
+			a.note("%s.%s: %s", applied.Connection, tap.Tap, advice)
+		}
 	}
 	return a.printTable(rows)
 }

@@ -14,6 +14,7 @@ const shownRecordRunes = 100
 func (a *app) quarantineCommand() *cobra.Command {
 	return group("quarantine", "Look at the records that check refused",
 		a.quarantineListCommand(),
+		a.quarantineReplayCommand(),
 	)
 }
 

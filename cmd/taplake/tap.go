@@ -11,9 +11,10 @@ import (
 )
 
 func (a *app) tapCommand() *cobra.Command {
-	return group("tap", "Enable, disable and restart taps",
+	return group("tap", "Enable, disable, scale and restart taps",
 		a.tapSwitchCommand("enable", "Have a tap synced and consumed again", true),
 		a.tapSwitchCommand("disable", "Stop syncing and consuming a tap; its tables stay", false),
+		a.tapScaleCommand(),
 		a.tapSkipGapCommand(),
 	)
 }

@@ -17,6 +17,7 @@ var verbs = []func(*app) *cobra.Command{
 	(*app).loadCommand,
 	(*app).tapCommand,
 	(*app).quarantineCommand,
+	(*app).rebuildCommand,
 	(*app).tokenCommand,
 	(*app).workspaceCommand,
 	(*app).queryCommand,

@@ -1,8 +1,10 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/taplake/taplake/pipeline/limits"
@@ -16,13 +18,13 @@ type LogEntry struct {
 }
 
 // AppendLog adds an entry to a tap's commit log, and drops those that no follower needs. Entries are
-// numbered without gaps, in the order of their commits. A generation that is not serving has no log,
-// and gets 0.
+// numbered without gaps, in the order of their commits. It returns ErrConflict while a rebuild holds
+// the tap for its swap, and ErrFenced once another generation serves.
 func (s Store) AppendLog(ctx context.Context, tapID string, generation int64, changes []byte) (seq int64, err error) {
 	seq, err = one(ctx, s, "tap", itself[int64], `UPDATE taps SET commit_seq = commit_seq + 1
-		WHERE id = $1 AND generation = $2 RETURNING commit_seq`, tapID, generation)
+		WHERE id = $1 AND generation = $2 AND held_until < $3 RETURNING commit_seq`, tapID, generation, time.Now().UnixMilli())
 	if errors.Is(err, ErrNotFound) {
-		return 0, nil
+		return 0, s.whyUnlogged(ctx, tapID, generation)
 	}
 	if err != nil {
 		return 0, err
@@ -31,6 +33,14 @@ func (s Store) AppendLog(ctx context.Context, tapID string, generation int64, ch
 		return 0, err
 	}
 	return seq, s.pruneLog(ctx, tapID)
+}
+
+func (s Store) whyUnlogged(ctx context.Context, tapID string, generation int64) error {
+	tap, err := s.Tap(ctx, tapID)
+	if errors.Is(err, ErrNotFound) || err == nil && tap.Generation != generation {
+		return ErrFenced
+	}
+	return cmp.Or(err, fmt.Errorf("a rebuild is about to swap its tables in: %w", ErrConflict))
 }
 
 func (s Store) pruneLog(ctx context.Context, tapID string) error {

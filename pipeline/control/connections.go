@@ -28,6 +28,7 @@ type TapSpec struct {
 	Description string          `json:"description,omitempty"`
 	Enabled     bool            `json:"enabled"`
 	Config      json.RawMessage `json:"config,omitempty"`
+	Shards      int             `json:"shards,omitempty"` // in place of the plugin's, if not 0
 	// Overlay is what its outputSchema changes, in the planner's form, which outlives a plugin update.
 	Overlay json.RawMessage `json:"overlay,omitempty"`
 }

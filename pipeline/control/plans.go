@@ -19,6 +19,11 @@ func (s Store) AddPlan(ctx context.Context, tapID string, plan *tableplan.Tap) (
 		VALUES ($1, (SELECT coalesce(max(version), 0) + 1 FROM plans WHERE tap_id = $1), $2) RETURNING version`, tapID, string(body))
 }
 
+// LatestPlanVersion is the greatest version of a tap's plans, whether or not it serves.
+func (s Store) LatestPlanVersion(ctx context.Context, tapID string) (int64, error) {
+	return one(ctx, s, "plan", itself[int64], `SELECT coalesce(max(version), 0) FROM plans WHERE tap_id = $1`, tapID)
+}
+
 // Plan reads one version of a tap's plan.
 func (s Store) Plan(ctx context.Context, tapID string, version int64) (*tableplan.Tap, error) {
 	what := fmt.Sprintf("plan %d of tap %s", version, tapID)

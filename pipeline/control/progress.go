@@ -14,6 +14,7 @@ type Progress struct {
 	// CheckedOffset is the next offset of the shard's partition of the checked topic.
 	CheckedOffset int64 `json:"checkedOffset"`
 	CommittedAt   int64 `json:"committedAt"` // Unix milliseconds
+	Position      int64 `json:"position"`    // of the next message, in the order of arrival
 	Rows          int64 `json:"rows"`        // now in the main table
 	// Counts and the fields after it add up all that the shard has ever taken.
 	Counts Counts `json:"counts"`

@@ -2,6 +2,7 @@ package control
 
 import (
 	"context"
+	"strings"
 	"time"
 )
 
@@ -26,6 +27,7 @@ type Tap struct {
 	PlanVersion int64 // the serving plan
 	Incarnation int64 // raised when Topic starts over, which makes earlier offsets meaningless
 	Rewinds     int64 // raised to make check start again from merge's last commit
+	PausedUntil int64 // Unix milliseconds before which check sends nothing, for a rebuild's swap
 
 	Stopped     string // why the tap waits for an operator, and what to do; empty while it runs
 	LastError   string
@@ -36,23 +38,26 @@ type Tap struct {
 // Label names the tap in logs and metrics.
 func (t Tap) Label() string { return t.Workspace + "." + t.Connection + "." + t.Name }
 
+// OwnTopic is the topic that the tap reads while no other is attached.
+func (t Tap) OwnTopic() string { return strings.TrimSuffix(t.QuarantineTopic, ".quarantine") }
+
 // Running reports whether the stages should consume the tap.
 func (t Tap) Running() bool { return t.Enabled && t.Stopped == "" }
 
 const tapColumns = `id, workspace, connection_id, connection, name, enabled, topic, attached, start_at_latest,
 	quarantine_topic, checked_topic, quarantine_table, shards, generation, plan_version, incarnation, rewinds,
-	stopped, last_error, last_error_at, commit_seq`
+	stopped, last_error, last_error_at, commit_seq, paused_until`
 
 func (t *Tap) targets() []any {
 	return []any{&t.ID, &t.Workspace, &t.ConnectionID, &t.Connection, &t.Name, &t.Enabled, &t.Topic, &t.Attached,
 		&t.StartAtLatest, &t.QuarantineTopic, &t.CheckedTopic, &t.QuarantineTable, &t.Shards, &t.Generation,
-		&t.PlanVersion, &t.Incarnation, &t.Rewinds, &t.Stopped, &t.LastError, &t.LastErrorAt, &t.CommitSeq}
+		&t.PlanVersion, &t.Incarnation, &t.Rewinds, &t.Stopped, &t.LastError, &t.LastErrorAt, &t.CommitSeq, &t.PausedUntil}
 }
 
 // CreateTap stores a new tap.
 func (s Store) CreateTap(ctx context.Context, t Tap) error {
 	return s.exec(ctx, `INSERT INTO taps (`+tapColumns+`) VALUES
-		($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21)`, t.targets()...)
+		($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)`, t.targets()...)
 }
 
 // Taps lists the taps of every workspace.

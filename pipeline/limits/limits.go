@@ -74,10 +74,14 @@ const (
 	WriteBufferBytes = 192 << 20
 	// IndexBytes is the default memory for the key indexes of a process. Above it, they spill to disk.
 	IndexBytes = 192 << 20
+	// Shards is the most shards of a tap. More are refused.
+	Shards = 256
 	// Snapshots is how many snapshots a table keeps. Each commit expires the oldest beyond that.
 	Snapshots = 20
 	// CommitLogAge is how long a commit waits for derive and publish. One that is further behind reads the tap whole.
 	CommitLogAge = 7 * 24 * time.Hour
+	// RebuildFailures is how often a rebuild may fail and start again. Then it is FAILED.
+	RebuildFailures = 5
 )
 
 // The API.

@@ -88,6 +88,15 @@ func BytesOf(value []byte) []byte {
 	return value[1+width : 1+width+int(length)]
 }
 
+// ElementsOf opens a List: how many elements it has, and their values. A null has none.
+func ElementsOf(value []byte) (count int, elements []byte) {
+	if IsNull(value) {
+		return 0, nil
+	}
+	n, width := binary.Uvarint(value[1:])
+	return int(n), value[1+width:]
+}
+
 // Decode turns a row into Go values, for paths where convenience matters more than speed: nil,
 // string (also JSON), []byte, int64, float64, bool, time.Time (also Date), Unscaled, and []any for
 // a Struct or a List.
@@ -122,8 +131,8 @@ func DecodeValue(value []byte, f *Field) any {
 	case Struct:
 		return Decode(value[1:], f.Fields)
 	case List:
-		count, width := binary.Uvarint(value[1:])
-		elements, rest := make([]any, count), value[1+width:]
+		count, rest := ElementsOf(value)
+		elements := make([]any, count)
 		for i := range elements {
 			value, rest = Cut(rest, f.Elem)
 			elements[i] = DecodeValue(value, f.Elem)

@@ -57,12 +57,33 @@ func (l *Lake) Prepare(ctx context.Context, def Definition) (*Pending, error) {
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", def.Name, err)
 	}
+	return l.pend(ctx, def.Name, from, builder)
+}
+
+// Accept prepares metadata under which a table's current snapshot counts as taplake's own, whoever
+// wrote it. That is safe only for writers that have no files in the table yet.
+func (l *Lake) Accept(ctx context.Context, name control.TableName) (*Pending, error) {
+	base, from, err := l.Load(ctx, name)
+	if err != nil || currentSnapshot(base) == base.Properties()[snapshotProperty] {
+		return &Pending{name, from, from}, err
+	}
+	builder, err := table.MetadataBuilderFromBase(base, from)
+	if err == nil {
+		err = builder.SetProperties(ice.Properties{snapshotProperty: currentSnapshot(base)})
+	}
+	if err != nil {
+		return nil, err
+	}
+	return l.pend(ctx, name, from, builder)
+}
+
+func (l *Lake) pend(ctx context.Context, name control.TableName, from string, builder *table.MetadataBuilder) (*Pending, error) {
 	metadata, err := builder.Build()
 	if err != nil {
-		return nil, fmt.Errorf("table %s: %w", def.Name, err)
+		return nil, fmt.Errorf("table %s: %w", name, err)
 	}
 	to := metadata.Location() + "/metadata/" + control.NewID() + ".metadata.json"
-	return &Pending{def.Name, from, to}, l.writeMetadata(ctx, to, metadata)
+	return &Pending{name, from, to}, l.writeMetadata(ctx, to, metadata)
 }
 
 // Apply puts the new metadata in the catalog. After control.ErrConflict, prepare it again.

@@ -47,9 +47,6 @@ type dataFile struct {
 // keptKey is the key of a Parquet footer that holds dataFile.kept, in base 64.
 const keptKey = "taplake.serials"
 
-// serialsSuffix ends the name of a data file, with its first serial and its span.
-const serialsSuffix = "r%d-%d.parquet"
-
 func (f *dataFile) position(s Serial) uint32 {
 	if f.kept == nil {
 		return uint32(s - f.first)
@@ -76,8 +73,9 @@ func (f *dataFile) live() int64 { return f.rows - int64(f.dead.GetCardinality())
 // readSerials restores the serials of a stored file from its name and, where it has gaps, its footer.
 func (l *Lake) readSerials(ctx context.Context, f *dataFile) error {
 	name, _ := ParseFileName(f.path)
-	if _, err := fmt.Sscanf(name.Suffix, serialsSuffix, &f.first, &f.span); err != nil {
-		return fmt.Errorf("%s is not named as a data file of taplake: %w", f.path, err)
+	var ok bool
+	if f.first, f.span, ok = name.Serials(); !ok {
+		return fmt.Errorf("%s is not named as a data file of taplake", f.path)
 	}
 	if f.span == f.rows {
 		return nil

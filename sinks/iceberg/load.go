@@ -39,14 +39,10 @@ func (t *Table) refresh(ctx context.Context) error {
 		return giveUp{fmt.Errorf("table %s has layout %q, and this taplake writes layout %s", t.name, found, layout)}
 	}
 	next := head{location: pointer.Metadata, metadata: metadata, spec: metadata.PartitionSpec()}
-	current, snapshot := "", metadata.CurrentSnapshot()
-	if snapshot != nil {
-		current = strconv.FormatInt(snapshot.SnapshotID, 10)
-	}
-	if current != metadata.Properties()[snapshotProperty] {
+	if currentSnapshot(metadata) != metadata.Properties()[snapshotProperty] {
 		return fmt.Errorf("table %s: %w", t.name, ErrForeignSnapshot)
 	}
-	if snapshot != nil {
+	if snapshot := metadata.CurrentSnapshot(); snapshot != nil {
 		list, err := lake.Objects.Get(ctx, snapshot.ManifestList)
 		if err != nil {
 			return err
@@ -57,6 +53,14 @@ func (t *Table) refresh(ctx context.Context) error {
 	}
 	t.head = next
 	return nil
+}
+
+// currentSnapshot is what snapshotProperty must be.
+func currentSnapshot(metadata table.Metadata) string {
+	if snapshot := metadata.CurrentSnapshot(); snapshot != nil {
+		return strconv.FormatInt(snapshot.SnapshotID, 10)
+	}
+	return ""
 }
 
 // load finds the files that the session's writer has in the table, and which of their rows are deleted.

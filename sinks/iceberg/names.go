@@ -34,6 +34,15 @@ func (n FileName) String() string {
 	return fmt.Sprintf("%s-e%d-n%d.%s", n.Writer, n.Epoch, n.Number, n.Suffix)
 }
 
+// serialsSuffix ends the name of a data file, with its first serial and its span.
+const serialsSuffix = "r%d-%d.parquet"
+
+// Serials is the range of serials that a data file covers. It reports false for any other file.
+func (n FileName) Serials() (first Serial, span int64, ok bool) {
+	_, err := fmt.Sscanf(n.Suffix, serialsSuffix, &first, &span)
+	return first, span, err == nil
+}
+
 // newLocation is a folder that no other table has or had.
 func (l *Lake) newLocation(name control.TableName) string {
 	area := "providers"

@@ -109,6 +109,10 @@ func (p *pass) read(ctx context.Context) error {
 		if p.full(0) {
 			ready = nil
 		}
+		var unpaused <-chan time.Time
+		if pause := time.Until(time.UnixMilli(p.tap.PausedUntil)); pause > 0 {
+			ready, unpaused = nil, time.After(pause)
+		}
 		if review == nil && !p.settled() {
 			review = time.After(p.tuning.review)
 		}
@@ -122,6 +126,7 @@ func (p *pass) read(ctx context.Context) error {
 			err, review = p.review(ctx), nil
 		case <-review:
 			err, review = p.review(ctx), nil
+		case <-unpaused:
 		case <-ready:
 			err = p.step(ctx, reader)
 		}
@@ -132,7 +137,8 @@ func (p *pass) read(ctx context.Context) error {
 // follow acts on a change to the tap. The registry may be older than the tap that the pass began with,
 // so only the database decides.
 func (p *pass) follow(ctx context.Context) error {
-	if cached, _ := p.env.Taps.Get(p.tap.ID); sameReading(cached, p.tap) && cached.PlanVersion == p.tap.PlanVersion {
+	cached, _ := p.env.Taps.Get(p.tap.ID)
+	if sameReading(cached, p.tap) && cached.PlanVersion == p.tap.PlanVersion && cached.PausedUntil == p.tap.PausedUntil {
 		return nil
 	}
 	now, err := p.env.DB.Tap(ctx, p.tap.ID)

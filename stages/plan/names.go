@@ -27,12 +27,9 @@ func takenNames(b *bus.Bus, taps []control.Tap) *names {
 }
 
 func (n *names) take(tap control.Tap) {
-	n.topics = append(n.topics, tap.Topic, ownTopic(tap), tap.QuarantineTopic)
+	n.topics = append(n.topics, tap.Topic, tap.OwnTopic(), tap.QuarantineTopic)
 	n.quarantine[tap.Quarantine()] = true
 }
-
-// ownTopic is the topic that a tap reads while no other is attached.
-func ownTopic(tap control.Tap) string { return strings.TrimSuffix(tap.QuarantineTopic, ".quarantine") }
 
 // give names a new tap's topics and its quarantine table.
 func (n *names) give(tap *control.Tap, mainTable string) {
@@ -59,8 +56,8 @@ func checkAttached(env *worker.Env, tap control.Tap) error {
 	switch {
 	case internal || strings.HasPrefix(tap.Topic, env.Bus.CheckedTopic("")):
 		return fmt.Errorf("%s is one of taplake's internal topics, and cannot be attached", tap.Topic)
-	case tap.Topic == tap.QuarantineTopic || tap.Topic == ownTopic(tap):
-		return fmt.Errorf("%s is one of this tap's own topics; leave source out to read from %s", tap.Topic, ownTopic(tap))
+	case tap.Topic == tap.QuarantineTopic || tap.Topic == tap.OwnTopic():
+		return fmt.Errorf("%s is one of this tap's own topics; leave source out to read from %s", tap.Topic, tap.OwnTopic())
 	case len(parts) >= 4 && parts[0] == prefix && parts[1] != tap.Workspace:
 		return fmt.Errorf("%s is named as a topic of another workspace, and cannot be attached", tap.Topic)
 	}

@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -37,6 +38,7 @@ type Step struct {
 	Partitions int            // of its own topic, at least
 	Old        *Stored        // nil for a new tap
 	Change     planner.Change // from Old's plan
+	Held       *Held          // what is wanted beyond Plan, if that needs a rebuild
 
 	at document.Place // in the plugin
 }
@@ -61,6 +63,7 @@ func propose(ctx context.Context, env *worker.Env, c control.Connection, spec co
 	problems := p.CheckConfig(spec.Config)
 	for i, plan := range result.Taps {
 		declared, wanted := p.Tap(plan.Name), spec.Taps[plan.Name]
+		plan.Shards = cmp.Or(wanted.Shards, plan.Shards)
 		step := &Step{Plan: plan, Old: stored[plan.Name], Partitions: declared.PartitionCount(), at: document.Place{}.Key("taps").Index(i)}
 		if step.Old != nil {
 			step.Tap, step.Change = step.Old.Tap, planner.Classify(step.Old.Plan, plan)
@@ -74,7 +77,7 @@ func propose(ctx context.Context, env *worker.Env, c control.Connection, spec co
 			problems.Add(step.at.Key("source"), "%v", err)
 		}
 		if step.Change.NeedsRebuild() {
-			step.holdForRebuild(&problems)
+			step.holdForRebuild()
 		}
 		step.warnOfSource(ctx, env, &proposal.Warnings)
 		proposal.Steps = append(proposal.Steps, step)

@@ -85,6 +85,9 @@ func (step *Step) commit(ctx context.Context, tx control.Store, tables []*iceber
 	if err := step.storeTap(ctx, tx, tap); err != nil {
 		return err
 	}
+	if err := step.queueRebuilds(ctx, tx); err != nil {
+		return err
+	}
 	for _, table := range tables {
 		if err := table.Apply(ctx, tx); err != nil {
 			return err

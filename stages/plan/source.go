@@ -27,7 +27,7 @@ func (step *Step) setSource(env *worker.Env, source *plugin.Source, config json.
 	}
 	tap := &step.Tap
 	if source == nil {
-		tap.Topic, tap.Attached, tap.StartAtLatest = ownTopic(*tap), false, false
+		tap.Topic, tap.Attached, tap.StartAtLatest = tap.OwnTopic(), false, false
 		return nil
 	}
 	tap.Topic, tap.Attached, tap.StartAtLatest = source.Topic, true, source.StartAt == startAtLatest

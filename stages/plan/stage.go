@@ -114,5 +114,13 @@ func (s stage) attempt(ctx context.Context, connectionID string) error {
 	if err != nil {
 		return err
 	}
-	return s.serve(ctx, proposal)
+	if err := s.serve(ctx, proposal); err != nil {
+		return err
+	}
+	for _, step := range proposal.Steps {
+		if step.Held != nil || step.Change.ExclusionsChanged {
+			s.Announce(ctx, step.Tap.ID) // which wakes its rebuilds
+		}
+	}
+	return nil
 }

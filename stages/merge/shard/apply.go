@@ -1,9 +1,11 @@
 package shard
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sort"
 
 	"github.com/taplake/taplake/pipeline/batch"
@@ -54,6 +56,7 @@ func (s *Shard) Apply(ctx context.Context, b *batch.Batch) error {
 func (s *Shard) startOver(incarnation int64) {
 	s.state.ArrivalBase = s.position() - 1
 	s.state.Progress.Incarnation, s.state.Progress.Offsets, s.state.Endings = incarnation, map[int]int64{}, nil
+	s.state.Replayed = nil
 }
 
 // position is the place of the next message in the order of arrival: one more than the sum of the
@@ -88,7 +91,7 @@ func (s *Shard) applyRange(ctx context.Context, b *batch.Batch, keep rawKeeper, 
 	runs := b.Runs[sort.Search(len(b.Runs), func(i int) bool { return b.Runs[i].To > from }):]
 	hearUpTo := func(offset int64) error {
 		for ; len(runs) > 0 && runs[0].From < offset; runs = runs[1:] {
-			if err := s.hear(ctx, runs[0].Load, min(runs[0].To, to)-max(runs[0].From, from), runs[0].Keyless); err != nil {
+			if err := s.Hear(ctx, runs[0].Load, min(runs[0].To, to)-max(runs[0].From, from), runs[0].Keyless); err != nil {
 				return err
 			}
 		}
@@ -110,8 +113,9 @@ func (s *Shard) applyRange(ctx context.Context, b *batch.Batch, keep rawKeeper, 
 	}
 	for _, end := range b.Ends {
 		if end.Offset == to-1 {
+			end.Barrier[b.Partition] = to // in its own partition, the load's records all came before it
 			s.state.Endings = append(s.state.Endings, end)
-			if err := s.hear(ctx, end.Load, 0, false); err != nil {
+			if err := s.Hear(ctx, end.Load, 0, false); err != nil {
 				return err
 			}
 		}
@@ -120,9 +124,12 @@ func (s *Shard) applyRange(ctx context.Context, b *batch.Batch, keep rawKeeper, 
 }
 
 func (s *Shard) applyRecord(ctx context.Context, b *batch.Batch, r *batch.Record, keep rawKeeper, arrival int64) error {
-	it := item{Verdict: &r.Verdict, topic: s.Tap.Topic, partition: b.Partition, offset: r.Offset, load: r.Load, arrival: arrival, loadedAt: s.now()}
-	if it.load == 0 {
-		it.load = s.state.LatestLoad
+	if _, replayed := slices.BinarySearch(s.state.Replayed[b.Partition], r.Offset); replayed {
+		return nil
+	}
+	it := Item{
+		Verdict: &r.Verdict, Topic: s.Tap.Topic, Source: Source{b.Incarnation, b.Partition, r.Offset},
+		GivenLoad: cmp.Or(r.Load, s.state.LatestLoad), Arrival: arrival, LoadedAt: s.now(),
 	}
 	for i := range r.Refusals {
 		if refusal := &r.Refusals[i]; !refusal.Replaced {
@@ -141,11 +148,14 @@ func (s *Shard) applyRecord(ctx context.Context, b *batch.Batch, r *batch.Record
 // advance moves a partition's offset, and ends the loads whose barrier that passes.
 func (s *Shard) advance(ctx context.Context, partition int, offset int64) error {
 	s.state.Progress.Offsets[partition] = offset
+	if replayed := s.state.Replayed[partition]; len(replayed) > 0 && replayed[len(replayed)-1] < offset {
+		delete(s.state.Replayed, partition)
+	}
 	waiting := s.state.Endings[:0:0]
 	for _, end := range s.state.Endings {
 		if !s.Passed(end.Barrier) {
 			waiting = append(waiting, end)
-		} else if err := s.endLoad(ctx, end.Load, end.LoadEnd, s.position()); err != nil {
+		} else if err := s.EndLoad(ctx, end.Load, end.LoadEnd, s.position()); err != nil {
 			return err
 		}
 	}

@@ -15,8 +15,11 @@ import (
 func (s *Shard) Dirty() bool { return s.dirty }
 
 // Urgent reports that the shard should commit now: a load has ended, check waits, or memory is short.
-func (s *Shard) Urgent() bool {
-	return s.urgent || s.dirty && (s.index.Crowded() || s.session.Crowded())
+func (s *Shard) Urgent() bool { return s.urgent || s.dirty && s.Crowded() }
+
+// Crowded reports that what waits for a commit takes too much memory.
+func (s *Shard) Crowded() bool {
+	return s.index.Crowded() || s.session.Crowded() || len(s.loads) >= changedLoads || len(s.events) >= waitingDeletes
 }
 
 // now is the _parable_loaded_at of the rows of the next commit. It is later than that of any commit
@@ -37,7 +40,7 @@ func (s *Shard) Commit(ctx context.Context) (err error) {
 	if s.state.Keys, err = s.index.Save(ctx, s.session, s.state.Keys, s.present); err != nil {
 		return err
 	}
-	s.state.Stamp = control.NewID()
+	s.state.Stamp, s.state.Progress.Position = control.NewID(), s.position()
 	if s.dirty {
 		s.state.Progress.CommittedAt = time.Now().UnixMilli()
 	}
@@ -58,17 +61,17 @@ func (s *Shard) Commit(ctx context.Context) (err error) {
 }
 
 // record is the shard's part of a commit's transaction.
-func (s *Shard) record(ctx context.Context, tx control.Store, changes []iceberg.Change) error {
-	if len(changes)+len(s.loads) > 0 {
-		seq, err := feed.Log(ctx, tx, s.Tap, changes)
-		if err != nil {
+func (s *Shard) record(ctx context.Context, tx control.Store, changes []iceberg.Change) (err error) {
+	var seq int64
+	if !s.Building && len(changes)+len(s.loads) > 0 {
+		if seq, err = feed.Log(ctx, tx, s.Tap, changes); err != nil {
 			return err
 		}
-		for _, l := range s.loads {
-			l.CommitSeq = seq
-			if err := tx.SetShardLoad(ctx, s.Tap.ID, s.Tap.Generation, s.Number, *l); err != nil {
-				return err
-			}
+	}
+	for _, l := range s.loads {
+		l.CommitSeq = seq
+		if err := tx.SetShardLoad(ctx, s.Tap.ID, s.Tap.Generation, s.Number, *l); err != nil {
+			return err
 		}
 	}
 	return tx.SetProgress(ctx, s.Tap.ID, s.Tap.Generation, s.Number, s.state.Progress)

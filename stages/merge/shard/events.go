@@ -26,7 +26,7 @@ type waitingEvent struct{ rows, load []byte }
 const waitingDeletes = 1 << 18
 
 // mergeEvent appends an event unless it is a repeat, or applies a tombstone to all the events of its key.
-func (s *Shard) mergeEvent(it *item) (outcome, error) {
+func (s *Shard) mergeEvent(it *Item) (outcome, error) {
 	if s.plan.DeduplicateAcrossLoads || s.plan.Deletion != tableplan.Undetectable {
 		if result, done, err := s.mergeEventKey(it); done || err != nil {
 			return result, err
@@ -48,20 +48,20 @@ func (s *Shard) mergeEvent(it *item) (outcome, error) {
 }
 
 // mergeEventKey updates the state of the key itself, and reports done unless the event is to be appended.
-func (s *Shard) mergeEventKey(it *item) (result outcome, done bool, err error) {
+func (s *Shard) mergeEventKey(it *Item) (result outcome, done bool, err error) {
 	if it.Kind == record.Upsert && !s.plan.DeduplicateAcrossLoads {
 		if result, repeated, err := s.repeatedInLoad(it); repeated || err != nil {
 			return result, true, err
 		}
 	}
 	key, err := s.recall(it.Key)
-	if err != nil || !s.see(it.load) {
+	if err != nil || !s.see(it.GivenLoad) {
 		return stale, true, err
 	}
 	defer s.remember(key)
 	switch {
 	case it.Kind == record.Delete:
-		it.target = s.key.arrival
+		it.target = s.key.target()
 		if result = s.key.bury(it.version()); result == deleted {
 			s.deleteEvents(key.digest)
 		}
@@ -70,12 +70,12 @@ func (s *Shard) mergeEventKey(it *item) (result outcome, done bool, err error) {
 		return s.key.repeat(it.Fingerprint), true, nil
 	}
 	// Events of a live key do not compete with one another, only with its tombstones.
-	appends := s.key.live && it.load >= s.key.floor
-	return stale, s.key.upsert(it.version(), it.Fingerprint, it.arrival) == stale && !appends, nil
+	appends := s.key.live && it.GivenLoad >= s.key.floor
+	return stale, s.key.upsert(it.version(), it.Fingerprint, it.Source) == stale && !appends, nil
 }
 
 // repeatedInLoad reports whether the load that an event names has had its key before.
-func (s *Shard) repeatedInLoad(it *item) (result outcome, repeated bool, err error) {
+func (s *Shard) repeatedInLoad(it *Item) (result outcome, repeated bool, err error) {
 	if it.Load == 0 {
 		return stale, false, nil
 	}
@@ -106,7 +106,6 @@ func (s *Shard) deleteEvents(key keyindex.Digest) {
 		s.events = eventDeletes{}
 	}
 	s.events[key] = nil
-	s.urgent = s.urgent || len(s.events) >= waitingDeletes
 }
 
 // settleEvents deletes the rows of the gathered keys, and then appends the events that waited for that.

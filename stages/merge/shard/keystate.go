@@ -13,7 +13,8 @@ type keyState struct {
 	version
 	known, live bool
 	fingerprint uint64
-	arrival     int64 // of the last record that won
+	source      Source // of the last record that won, if hadRecord
+	hadRecord   bool
 	seen        int64 // the latest load that had the key
 	// floor is the latest load of a tombstone without an ordering value. Records of earlier loads lose.
 	floor int64
@@ -32,6 +33,7 @@ const (
 	flagKnown = 1 << iota
 	flagLive
 	flagSeq
+	flagHadRecord
 )
 
 func (k *keyState) encode(b []byte) []byte {
@@ -42,13 +44,16 @@ func (k *keyState) encode(b []byte) []byte {
 	if k.live {
 		flags |= flagLive
 	}
+	if k.hadRecord {
+		flags |= flagHadRecord
+	}
 	if k.seq != record.NoSeq {
 		flags |= flagSeq
 	}
 	b = binary.AppendUvarint(append(b, flags), uint64(k.seen))
 	b = binary.AppendUvarint(b, uint64(k.seen-k.load))
 	b = binary.AppendUvarint(b, uint64(k.floor))
-	b = binary.AppendUvarint(b, uint64(k.arrival))
+	b = k.source.Append(b)
 	if flags&flagSeq != 0 {
 		b = binary.AppendVarint(b, k.seq)
 	}
@@ -76,8 +81,9 @@ func (k *keyState) decode(b []byte) {
 		return int64(n)
 	}
 	k.known, k.live, k.seen = flags&flagKnown != 0, flags&flagLive != 0, next()
-	k.load = k.seen - next()
-	k.floor, k.arrival, k.seq = next(), next(), record.NoSeq
+	k.hadRecord, k.load = flags&flagHadRecord != 0, k.seen-next()
+	k.floor, k.seq = next(), record.NoSeq
+	k.source = Source{Incarnation: next(), Partition: int(next()), Offset: next()}
 	if flags&flagSeq != 0 {
 		seq, width := binary.Varint(b)
 		k.seq, b = seq, b[width:]

@@ -21,22 +21,18 @@ func (s *Shard) load(ctx context.Context, id int64) (*control.Load, error) {
 	if l := s.loads[id]; l != nil {
 		return l, nil
 	}
-	l := control.Load{ID: id, State: control.LoadOpen}
-	if id <= s.state.LatestLoad {
-		stored, err := s.Lake.DB.ShardLoad(ctx, s.Tap.ID, s.Tap.Generation, s.Number, id)
-		if err == nil {
-			l = stored
-		} else if !errors.Is(err, control.ErrNotFound) {
-			return nil, err
-		}
+	l, err := s.Lake.DB.ShardLoad(ctx, s.Tap.ID, s.Tap.Generation, s.Number, id)
+	if errors.Is(err, control.ErrNotFound) {
+		l = control.Load{ID: id, State: control.LoadOpen}
+	} else if err != nil {
+		return nil, err
 	}
 	s.loads[id] = &l
-	s.urgent = s.urgent || len(s.loads) >= changedLoads
 	return &l, nil
 }
 
-// hear counts messages that named a load, whichever shards they went to.
-func (s *Shard) hear(ctx context.Context, id, messages int64, keyless bool) error {
+// Hear counts messages that named a load, whichever shards they went to.
+func (s *Shard) Hear(ctx context.Context, id, messages int64, keyless bool) error {
 	l, err := s.load(ctx, id)
 	if err != nil {
 		return err
@@ -48,16 +44,19 @@ func (s *Shard) hear(ctx context.Context, id, messages int64, keyless bool) erro
 	return nil
 }
 
-// endLoad settles a load whose records have all been taken, at a place in the order of arrival.
-func (s *Shard) endLoad(ctx context.Context, id int64, end record.LoadEnd, at int64) error {
+// EndLoad settles a load whose records have all been taken, at a place in the order of arrival.
+func (s *Shard) EndLoad(ctx context.Context, id int64, end record.LoadEnd, at int64) error {
 	l, err := s.load(ctx, id)
 	if err != nil {
 		return err
 	}
+	s.dirty, s.urgent = true, true
+	if l.Full && l.State == control.LoadDone {
+		return nil // its first end is the one that deleted, and the one that a rebuild must repeat
+	}
 	byAbsence := s.plan.Deletion == tableplan.ByAbsence
 	l.Full, l.EndedAt = end.Full, at
 	l.State = endState(l, end.Count, byAbsence)
-	s.dirty, s.urgent = true, true
 	if l.State == control.LoadDone && l.Full && byAbsence {
 		return s.deleteAbsent(l)
 	}
@@ -71,14 +70,15 @@ func (s *Shard) ReleaseConfirmed(ctx context.Context) error {
 	}
 	ids, err := s.Lake.DB.ConfirmedLoads(ctx, s.Tap.ID, s.Tap.Generation, s.Number)
 	for _, id := range ids {
-		if err := s.release(ctx, id, s.position()); err != nil {
+		if err := s.Release(ctx, id, s.position()); err != nil {
 			return err
 		}
 	}
 	return err
 }
 
-func (s *Shard) release(ctx context.Context, id, at int64) error {
+// Release lets a held load delete, at a place in the order of arrival.
+func (s *Shard) Release(ctx context.Context, id, at int64) error {
 	l, err := s.load(ctx, id)
 	if err != nil || l.State != control.LoadHeld {
 		return err

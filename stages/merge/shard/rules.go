@@ -57,7 +57,7 @@ func (k *keyState) become(v version, live bool) {
 }
 
 // upsert lets a record compete for the key. Unless it is stale, it is the key's row from now on.
-func (k *keyState) upsert(v version, fingerprint uint64, arrival int64) outcome {
+func (k *keyState) upsert(v version, fingerprint uint64, source Source) outcome {
 	if !k.yieldsTo(v) {
 		return stale
 	}
@@ -68,8 +68,16 @@ func (k *keyState) upsert(v version, fingerprint uint64, arrival int64) outcome 
 		result = changed
 	}
 	k.become(v, true)
-	k.fingerprint, k.arrival = fingerprint, arrival
+	k.fingerprint, k.source, k.hadRecord = fingerprint, source, true
 	return result
+}
+
+// target is the record that a tombstone for the key is about, or nil.
+func (k *keyState) target() *Source {
+	if !k.hadRecord {
+		return nil
+	}
+	return new(k.source)
 }
 
 // bury lets a tombstone compete for the key. One that wins where there is no row leaves the table unchanged.

@@ -35,7 +35,7 @@ func TestATombstoneWithoutOrderingBeatsEveryEarlierLoad(t *testing.T) {
 	r.want("id v")
 	r.send(message(4, `{"id": "a", "v": 5}`), message(2, `{"id": "a", "v": 99}`))
 	r.want("id v", "a 5")
-	same(t, "raw", r.rows(r.tap.Raw(), "arrival", "target_arrival")[:2], []string{"1 null", "2 1"})
+	same(t, "raw", r.rows(r.tap.Raw(), "arrival", "target")[:2], []string{"1 null", "2 [0,0,0]"})
 }
 
 func TestAbsenceWaitsForEveryPartition(t *testing.T) {

@@ -21,6 +21,8 @@ type Config struct {
 	Indexes *keyindex.Pool
 	Tap     control.Tap
 	Number  int
+	// Building says that Tap is a generation that does not serve yet, and takes its records from Replay.
+	Building bool
 }
 
 // Shard is an open shard. Only one goroutine may use it. After any error but ErrGap, close it and
@@ -73,6 +75,8 @@ type state struct {
 	// Endings has the ends of loads whose barrier is not passed yet.
 	Endings  []batch.End `json:"endings,omitempty"`
 	LoadedAt int64       `json:"loadedAt"`
+	// Replayed has, for each partition, the offsets ahead of Progress that a rebuild has merged already.
+	Replayed map[int][]int64 `json:"replayed,omitempty"`
 }
 
 // Open takes a shard, which fences off whoever held it, and finds where its last commit left off.
@@ -114,13 +118,18 @@ func (s *Shard) openTables(ctx context.Context) (err error) {
 		return err
 	}
 	defs := Tables(s.Tap, s.plan)
+	if s.Building {
+		defs = BuildTables(s.Tap, s.plan)
+	}
 	opened := make([]*iceberg.Table, len(defs))
 	for i, def := range defs {
 		if opened[i], err = s.session.Table(ctx, def); err != nil {
 			return err
 		}
 	}
-	s.quarantine, s.raw = opened[len(defs)-2], opened[len(defs)-1]
+	if s.quarantine = opened[len(s.plan.Tables)]; !s.Building {
+		s.raw = opened[len(defs)-1]
+	}
 	for _, t := range s.plan.Tables {
 		if !slices.Contains(s.state.Tables, t.Name) {
 			s.state.Tables = append(s.state.Tables, t.Name)

@@ -20,8 +20,11 @@ var RawFields = row.Numbered(
 	row.Field{Name: "merge_key", Kind: row.String, Doc: "The record's key under the plan of its day, as text"},
 	row.Field{Name: "load", Kind: row.Long, Doc: "The load that the message named or was given"},
 	row.Field{Name: "arrival", Kind: row.Long, Doc: "The message's place in the order of arrival"},
-	row.Field{Name: "target_arrival", Kind: row.Long, Doc: "For a tombstone, the arrival of the record that it was about"},
+	row.Field{Name: "target", Kind: row.Struct, Doc: "For a tombstone, the record that it was about", Fields: []row.Field{
+		{Name: "incarnation", Kind: row.Long}, {Name: "partition", Kind: row.Long}, {Name: "offset", Kind: row.Long},
+	}},
 	row.Field{Name: "loaded_at", Kind: row.Timestamp},
+	row.Field{Name: "incarnation", Kind: row.Long, Doc: "How often the tap's topic had been replaced or recreated"},
 )
 
 var rawValueColumn = row.Index(RawFields, "value")
@@ -40,15 +43,27 @@ var QuarantineFields = row.Numbered(
 	row.Field{Name: tableplan.LoadedAtColumn, Kind: row.Timestamp},
 )
 
-// Tables defines a tap's tables: the planned ones in the plan's order, then quarantine, then raw.
+// Tables defines a tap's tables: its OwnTables, then raw.
 func Tables(tap control.Tap, plan *tableplan.Tap) []iceberg.Definition {
+	return append(OwnTables(tap, plan), iceberg.Definition{Name: tap.Raw(), Fields: RawFields, Comment: "Every message that the tap received"})
+}
+
+// OwnTables defines the tables that each generation has for itself: the planned ones, in the plan's
+// order, then quarantine.
+func OwnTables(tap control.Tap, plan *tableplan.Tap) []iceberg.Definition {
 	var defs []iceberg.Definition
 	for i := range plan.Tables {
 		t := &plan.Tables[i]
 		defs = append(defs, iceberg.Definition{Name: tap.Table(t.Name), Fields: t.Fields(), EventTime: t.EventTime})
 	}
-	return append(defs,
-		iceberg.Definition{Name: tap.Quarantine(), Fields: QuarantineFields, Comment: "Records that check refused"},
-		iceberg.Definition{Name: tap.Raw(), Fields: RawFields, Comment: "Every message that the tap received"},
-	)
+	return append(defs, iceberg.Definition{Name: tap.Quarantine(), Fields: QuarantineFields, Comment: "Records that check refused"})
+}
+
+// BuildTables defines the OwnTables of a generation where they are while it is being built.
+func BuildTables(tap control.Tap, plan *tableplan.Tap) []iceberg.Definition {
+	defs := OwnTables(tap, plan)
+	for i := range defs {
+		defs[i].Name = tap.Aside(defs[i].Name)
+	}
+	return defs
 }

@@ -3,6 +3,7 @@ package shard
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"unicode/utf8"
 
 	"github.com/taplake/taplake/pipeline/control"
@@ -15,26 +16,38 @@ import (
 // otherPaths counts the undeclared fields beyond limits.UndeclaredPaths.
 const otherPaths = "(others)"
 
-// item is a checked message with its place. The Payload of each of its refusals is filled in.
-type item struct {
+// Item is a checked message with its place. The Payload of each of its refusals is filled in.
+type Item struct {
 	*record.Verdict
-	topic     string
-	partition int
-	offset    int64
-	load      int64 // named or given
-	arrival   int64
-	loadedAt  int64
-	// target is set by take: the arrival of the record that a tombstone was about, or 0.
-	target int64
+	Topic string
+	Source
+	GivenLoad int64 // Load, or for a message that names none, the latest before it
+	Arrival   int64
+	LoadedAt  int64
+	// target is set by take: the record that a tombstone was about, if any.
+	target *Source
 }
 
-func (it *item) version() version { return version{it.Order, it.load, it.Seq} }
-
-func (it *item) appendSource(b []byte) []byte {
-	return row.AppendLong(row.AppendLong(row.AppendBytes(b, it.topic), int64(it.partition)), it.offset)
+// Source names one of all the messages that a tap has ever received.
+type Source struct {
+	Incarnation int64
+	Partition   int
+	Offset      int64
 }
 
-func (it *item) appendKey(b []byte) []byte {
+// Append appends a short form that no other Source has.
+func (s Source) Append(b []byte) []byte {
+	b = binary.AppendUvarint(binary.AppendUvarint(b, uint64(s.Incarnation)), uint64(s.Partition))
+	return binary.AppendUvarint(b, uint64(s.Offset))
+}
+
+func (it *Item) version() version { return version{it.Order, it.GivenLoad, it.Seq} }
+
+func (it *Item) appendSource(b []byte) []byte {
+	return row.AppendLong(row.AppendLong(row.AppendBytes(b, it.Topic), int64(it.Partition)), it.Offset)
+}
+
+func (it *Item) appendKey(b []byte) []byte {
 	if len(it.Key) == 0 {
 		return row.AppendNull(b)
 	}
@@ -42,16 +55,16 @@ func (it *item) appendKey(b []byte) []byte {
 }
 
 // appendLoad appends the columns that merge fills in.
-func (it *item) appendLoad(b []byte) []byte {
-	return row.AppendLong(row.AppendLong(b, it.load), it.loadedAt)
+func (it *Item) appendLoad(b []byte) []byte {
+	return row.AppendLong(row.AppendLong(b, it.GivenLoad), it.LoadedAt)
 }
 
 // take merges one message into every table but raw, and counts it.
-func (s *Shard) take(ctx context.Context, it *item) error {
+func (s *Shard) take(ctx context.Context, it *Item) error {
 	if it.Kind == record.End {
 		return nil
 	}
-	load, err := s.load(ctx, it.load)
+	load, err := s.load(ctx, it.GivenLoad)
 	if err != nil {
 		return err
 	}
@@ -80,7 +93,7 @@ func (s *Shard) take(ctx context.Context, it *item) error {
 	return nil
 }
 
-func (s *Shard) merge(it *item) (outcome, error) {
+func (s *Shard) merge(it *Item) (outcome, error) {
 	switch {
 	case it.Kind == record.Refused:
 		return quarantined, s.markSeen(it)
@@ -103,7 +116,7 @@ func increment(counts *map[string]int64, name string) {
 }
 
 // refuse adds a row of QuarantineFields.
-func (s *Shard) refuse(it *item, r record.Refusal) {
+func (s *Shard) refuse(it *Item, r record.Refusal) {
 	b := row.AppendBytes(row.AppendBytes(nil, r.Reason), r.Message)
 	if utf8.Valid(r.Payload) {
 		b = row.AppendNull(appendNullable(b, r.Payload))

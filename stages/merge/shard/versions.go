@@ -41,31 +41,31 @@ func (s *Shard) see(load int64) bool {
 }
 
 // markSeen keeps a key from being deleted by absence because its record was quarantined.
-func (s *Shard) markSeen(it *item) error {
+func (s *Shard) markSeen(it *Item) error {
 	if s.plan.Deletion != tableplan.ByAbsence || len(it.Key) == 0 {
 		return nil
 	}
 	key, err := s.recall(it.Key)
-	if err == nil && s.see(it.load) {
+	if err == nil && s.see(it.GivenLoad) {
 		s.remember(key)
 	}
 	return err
 }
 
 // mergeVersion merges a record or tombstone of a tap that keeps one row for each key.
-func (s *Shard) mergeVersion(it *item) (outcome, error) {
+func (s *Shard) mergeVersion(it *Item) (outcome, error) {
 	key, err := s.recall(it.Key)
 	seen, floor := s.key.seen, s.key.floor
-	if err != nil || !s.see(it.load) {
+	if err != nil || !s.see(it.GivenLoad) {
 		return stale, err
 	}
 	var result outcome
 	if it.Kind == record.Delete {
-		it.target = s.key.arrival
+		it.target = s.key.target()
 		if result = s.key.bury(it.version()); result == deleted {
 			s.removeRows()
 		}
-	} else if result = s.key.upsert(it.version(), it.Fingerprint, it.arrival); result != stale {
+	} else if result = s.key.upsert(it.version(), it.Fingerprint, it.Source); result != stale {
 		s.replaceRows(it)
 	}
 	if result != stale || s.key.seen != seen || s.key.floor != floor {
@@ -75,7 +75,7 @@ func (s *Shard) mergeVersion(it *item) (outcome, error) {
 }
 
 // replaceRows gives the key in s.key the rows of a record, in place of any that it had.
-func (s *Shard) replaceRows(it *item) {
+func (s *Shard) replaceRows(it *Item) {
 	if len(s.key.spans) == 0 {
 		s.state.Progress.Rows++
 	}

@@ -1,0 +1,146 @@
+// Package rebuild is the stage that replays a tap's raw table into a new generation of its tables,
+// beside the serving one, and swaps the two.
+//
+// An attempt keeps no position. If its worker dies, the next one starts again from the first record,
+// into a generation of its own, and the serving tables never notice.
+package rebuild
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/limits"
+	"github.com/taplake/taplake/pipeline/worker"
+	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/stages/merge/keyindex"
+)
+
+// Name is the stage's, and its consumer group's.
+const Name = "rebuild"
+
+// lookEvery is how often a tap's rebuilds are read without a notice.
+const lookEvery = 30 * time.Second
+
+// Options tune the stage.
+type Options struct {
+	// Dir is where key indexes spill during a rebuild.
+	Dir string
+	// IndexBytes is the memory for them. The default is limits.IndexBytes.
+	IndexBytes int64
+}
+
+type stage struct {
+	*worker.Env
+	lake    *iceberg.Lake
+	indexes *keyindex.Pool
+	// turn lets one rebuild run at a time in a process, which bounds their memory.
+	turn chan struct{}
+}
+
+// Run does the approved rebuilds of this worker's share of the taps until ctx ends.
+func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, o Options) error {
+	s := &stage{env, lake, keyindex.NewPool(o.Dir, cmp.Or(o.IndexBytes, limits.IndexBytes)), make(chan struct{}, 1)}
+	defer s.indexes.Close()
+	return worker.RunGroup(ctx, env, worker.Group{
+		Name: Name, Scope: worker.AllTaps,
+		Run: func(ctx context.Context, tap control.Tap, _ int) error { return s.attend(ctx, tap.ID) },
+	})
+}
+
+func (s *stage) attend(ctx context.Context, tapID string) error {
+	changes, unsubscribe := s.Notices.Subscribe(tapID, worker.Changed)
+	defer unsubscribe()
+	for ctx.Err() == nil {
+		wait, err := s.step(ctx, tapID)
+		if err != nil {
+			return err
+		}
+		select {
+		case <-ctx.Done():
+		case <-changes:
+		case <-time.After(wait):
+		}
+	}
+	return nil
+}
+
+// step does the next thing that a tap's rebuilds need, and says how long to wait before another.
+func (s *stage) step(ctx context.Context, tapID string) (wait time.Duration, err error) {
+	all, err := s.DB.Rebuilds(ctx, tapID)
+	if err != nil {
+		return 0, err
+	}
+	if all.Find(littered) != nil {
+		return 0, s.clean(ctx, tapID)
+	}
+	next, wait := due(all, time.Now())
+	if next != nil {
+		return 0, s.rebuild(ctx, *next)
+	}
+	if pending := all.Pending(); pending != nil && all.Running() == nil {
+		if approved, err := s.approveIfAutomatic(ctx, *pending); approved || err != nil {
+			return 0, err
+		}
+	}
+	return wait, nil
+}
+
+// due is the oldest rebuild that may run now. With none, it says how long to wait.
+func due(all control.Rebuilds, now time.Time) (next *control.Rebuild, wait time.Duration) {
+	wait = lookEvery
+	if begun := all.Find(func(r *control.Rebuild) bool { return r.State.Runs() && r.State != control.Approved }); begun != nil {
+		return begun, 0
+	}
+	return all.Find(func(r *control.Rebuild) bool {
+		until := time.UnixMilli(r.NotBefore).Sub(now)
+		if r.State == control.Approved {
+			wait = min(wait, until)
+		}
+		return r.State == control.Approved && until <= 0
+	}), wait
+}
+
+func (s *stage) approveIfAutomatic(ctx context.Context, r control.Rebuild) (bool, error) {
+	workspace, err := s.DB.Workspace(ctx, r.Workspace)
+	if err != nil || workspace.RebuildApproval != control.ApproveAutomatically {
+		return false, err
+	}
+	_, err = Approve(ctx, s.Env, r.ID, r.Hash, time.Time{})
+	if _, refused := errors.AsType[*Conflict](err); refused {
+		err = nil // it changed meanwhile, and is read again
+	}
+	return true, err
+}
+
+// littered reports whether a rebuild has left a generation that nothing needs.
+func littered(r *control.Rebuild) bool {
+	return r.State == control.Swapped || (r.State == control.Failed || r.State == control.Aborted) && r.Generation > 0
+}
+
+func (s *stage) clean(ctx context.Context, tapID string) error {
+	defer s.Announce(ctx, tapID)
+	return s.DB.Update(ctx, func(tx control.Store) error {
+		all, err := tx.LockRebuilds(ctx, tapID)
+		if err != nil || all.Find(littered) == nil {
+			return err
+		}
+		for r := all.Find(littered); r != nil; r = all.Find(littered) {
+			if r.State == control.Swapped {
+				r.State = control.Cleaned
+			} else {
+				r.Generation = 0
+			}
+			if err := tx.SaveRebuild(ctx, r); err != nil {
+				return err
+			}
+		}
+		tap, err := tx.Tap(ctx, tapID)
+		if err != nil {
+			return err
+		}
+		return tx.DropOtherGenerations(ctx, tap)
+	})
+}
