@@ -50,6 +50,8 @@ type Filter struct {
 	Condition string
 	// Reads lists the tables that Condition names. It sees them unfiltered.
 	Reads []Name
+	// Guards lists the columns whose values in hidden rows must not reach the query's own conditions.
+	Guards []string
 }
 
 // EveryRow is the filter that hides nothing.

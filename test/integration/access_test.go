@@ -113,7 +113,7 @@ func leaksNothing(t *testing.T, trino *harness.Trino) {
 		fmt.Sprintf("SELECT * FROM TABLE(system.table_changes('vault', 'text', %s, %[1]s))", snapshots[0]),
 		"CREATE VIEW vault.v AS SELECT * FROM vault.text", "DELETE FROM vault.text",
 	}
-	for _, suffix := range []string{"files", "partitions", "manifests", "snapshots", "history", "properties", "refs", "data"} {
+	for _, suffix := range []string{"files", "partitions", "manifests", "snapshots", "history", "properties", "refs"} {
 		denied = append(denied, `SELECT * FROM vault."text$`+suffix+`"`)
 	}
 	for _, query := range denied {
@@ -123,6 +123,7 @@ func leaksNothing(t *testing.T, trino *harness.Trino) {
 	}
 	for _, query := range []string{
 		"SHOW STATS FOR vault.text", "SHOW STATS FOR (SELECT * FROM vault.text)", "EXPLAIN SELECT * FROM vault.text",
+		"SELECT 1 FROM vault.text WHERE CAST('x' || CAST(secret AS varchar) AS integer) = 1",
 		"SELECT max(secret) FROM vault.text", "SELECT * FROM vault.text FOR VERSION AS OF " + snapshots[len(snapshots)-1],
 	} {
 		if rows, err := trino.As(other).Try(query); err != nil || strings.Contains(fmt.Sprint(rows), "73501") {

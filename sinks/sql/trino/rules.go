@@ -29,13 +29,18 @@ type Rule struct {
 	Privileges  []string     `json:"privileges,omitempty"`
 	Filter      string       `json:"filter,omitempty"`
 	Environment *Environment `json:"filter_environment,omitempty"`
+	Columns     []Mask       `json:"columns,omitempty"`
 }
 
-// Environment says as whom a filter runs, and where it finds tables.
+// Mask is what a query gets in place of a column.
+type Mask struct {
+	Name string `json:"name"`
+	Mask string `json:"mask"`
+}
+
+// Environment says as whom a filter runs.
 type Environment struct {
-	User    string `json:"user"`
-	Catalog string `json:"catalog"`
-	Schema  string `json:"schema"`
+	User string `json:"user"`
 }
 
 const readers = ".+@.+"
@@ -44,13 +49,12 @@ const readers = ".+@.+"
 // Each table is granted by its exact name. That leaves out the likes of t$files, which show the least
 // and greatest value of each column, and any table that is made later.
 func NewRules(tables []sql.Table, policy func(sql.Name) sql.Filter) Rules {
-	selecting := []string{"SELECT"}
 	rules := Rules{
 		Catalogs: []Rule{{User: Operator, Allow: "all"}, {User: readers, Catalog: sql.Providers, Allow: "read-only"}},
 		Schemas:  []Rule{{User: Operator, Owner: true}},
 		Tables: []Rule{
 			{User: Operator, Privileges: []string{"SELECT", "GRANT_SELECT", "INSERT", "UPDATE", "DELETE", "OWNERSHIP"}},
-			{User: readers, Catalog: "system", Schema: "jdbc|metadata", Privileges: selecting},
+			{User: readers, Catalog: "system", Schema: "jdbc|metadata", Privileges: []string{"SELECT"}},
 		},
 		// The Iceberg connector's table_changes would give rows unfiltered.
 		Functions: []Rule{
@@ -61,13 +65,24 @@ func NewRules(tables []sql.Table, policy func(sql.Name) sql.Filter) Rules {
 		CatalogProperties: []Rule{{User: Operator, Allow: true}},
 	}
 	for _, t := range tables {
-		rules.Tables = append(rules.Tables, Rule{
-			User: readers, Catalog: t.Catalog, Schema: regexp.QuoteMeta(t.Schema), Table: regexp.QuoteMeta(t.Table), Privileges: selecting,
-			Filter:      cmp.Or(policy(t.Name).Condition, "false"),
-			Environment: &Environment{Operator, t.Catalog, t.Schema},
-		})
+		rules.Tables = append(rules.Tables, tableRule(t.Name, policy(t.Name)))
 	}
 	return rules
+}
+
+// tableRule lets readers select from a table through a filter. Trino would test a query's own
+// conditions before the filter, and a failed cast in one of them quotes the hidden value. It moves no
+// condition past a value that it takes for random, so each guarded column gets such a mask, which
+// changes nothing.
+func tableRule(name sql.Name, filter sql.Filter) Rule {
+	rule := Rule{
+		User: readers, Catalog: name.Catalog, Schema: regexp.QuoteMeta(name.Schema), Table: regexp.QuoteMeta(name.Table),
+		Privileges: []string{"SELECT"}, Filter: cmp.Or(filter.Condition, "false"), Environment: &Environment{Operator},
+	}
+	for _, column := range filter.Guards {
+		rule.Columns = append(rule.Columns, Mask{column, "IF(random() >= 0, " + sql.Identifier(column) + ")"})
+	}
+	return rule
 }
 
 // AccessControl is the text of access-control.properties for rules that Trino fetches from a URL.

@@ -98,18 +98,26 @@ type condition struct {
 }
 
 func (c *condition) of(table *tableplan.Table) sql.Filter {
-	var text string
+	var filter sql.Filter
 	switch openingOf(c.workspace, c.connection, c.tap) {
+	case toNobody:
+		return filter
 	case toEveryReader:
 		return sql.EveryRow
 	case toSourceUsers:
-		text = sql.Literal(facts.SourceUsers) + " IN (" + c.subjects() + ")"
+		filter.Condition = sql.Literal(facts.SourceUsers) + " IN (" + c.subjects() + ")"
 	case rowByRow:
 		fields := table.Fields()
 		key := fields[row.Index(fields, table.MergeKey[0])]
-		text = fmt.Sprintf("(%s, %s) IN (%s)", sql.Identifier(key.Name), tableplan.LoadedAtColumn, c.openVersions(c.keyAs(key.Kind)))
+		filter.Condition = fmt.Sprintf("(%s, %s) IN (%s)", sql.Identifier(key.Name), tableplan.LoadedAtColumn, c.openVersions(c.keyAs(key.Kind)))
 	}
-	return sql.Filter{Condition: text, Reads: c.reads}
+	filter.Reads = c.reads
+	for _, column := range table.Columns {
+		if column.Name != tableplan.EventDateColumn { // a condition on it must still pick the files to read
+			filter.Guards = append(filter.Guards, column.Name)
+		}
+	}
+	return filter
 }
 
 // openVersions selects the key and version of each open row. The version comes from the very row that
