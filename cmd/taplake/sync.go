@@ -60,7 +60,7 @@ func (a *app) sync(ctx context.Context, request api.SyncRequest, noWait bool) er
 	var failures error
 	for _, s := range queued.Items {
 		if noWait && !a.ownsStack {
-			fmt.Fprintf(a.stdout, "%s: sync %d is queued\n", printable(s.Path().TapPath.String()), s.Number)
+			fmt.Fprintf(a.stdout, "%s: sync %d is queued\n", printable(s.Path().String()), s.Number)
 			continue
 		}
 		if s, err = a.followSync(ctx, c, s); err != nil {
@@ -92,7 +92,7 @@ func (a *app) followSync(ctx context.Context, c *client.Client, s api.Sync) (_ a
 }
 
 func spellProgress(s api.Sync) string {
-	tap := s.Path().TapPath.String()
+	tap := s.Path().String()
 	if s.State == control.SyncQueued {
 		return tap + ": waiting for a sync worker with a free slot, or for the sync before"
 	}
