@@ -118,6 +118,22 @@ const (
 	AccessCacheBytes = 512 << 20
 )
 
+// Publish and search.
+const (
+	// QualityBytes is the memory for what the quality checks of a process remember. Above it, that spills to disk.
+	QualityBytes = 64 << 20
+	// SearchBatchBytes is how much text is indexed at once. Indexing takes about thirty times as much memory.
+	SearchBatchBytes = 2 << 20
+	// SearchJoinBytes is the memory for a commit's child rows with text. Above it, they are read in several passes.
+	SearchJoinBytes = 64 << 20
+	// SearchPhraseWords is how far into a document phrases are found. Beyond it, single words are.
+	SearchPhraseWords = 250_000
+	// SearchWords is how many words a search has. More are refused.
+	SearchWords = 128
+	// SearchWait is how long a search waits for an index that is being built. Then it answers without it, and says so.
+	SearchWait = 5 * time.Second
+)
+
 // Queries in the embedded engine.
 const (
 	// QueriesAtOnce is how many queries a process runs together. Further ones wait.
