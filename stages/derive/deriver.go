@@ -129,8 +129,9 @@ func (d *deriver) take(ctx context.Context, t *scope.Tap, u *feed.Update) (rows 
 		if err != nil {
 			return 0, err
 		}
-		j := join{reader: reader, added: commit.Added, budget: limits.DeriveJoinBytes}
-		if err := j.run(ctx, func(r *facts.Row) error { return put(r, false) }); err != nil {
+		j := feed.Join{Commit: commit, Main: reader.Main, Children: reader.Children, Budget: limits.DeriveJoinBytes}
+		err = j.Run(ctx, func(data []byte, children []feed.Child) error { return put(reader.Read(data, children), false) })
+		if err != nil {
 			return 0, err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/sinks/iceberg/feed"
 )
 
 // The first columns of every Projection. Those of a child table go on with its ordinal.
@@ -16,30 +17,10 @@ const (
 	ordinalPlace
 )
 
-// Projection is the columns of a table that a Reader needs.
-type Projection struct {
-	Table  string
-	Fields []row.Field
-}
-
-// Version is the start of a projected row: its key and _parable_loaded_at. A row and its child rows
-// share it, and no other row has it.
-func (p Projection) Version(data []byte) []byte {
-	key, rest := row.Cut(data, &p.Fields[keyPlace])
-	version, _ := row.Cut(rest, &p.Fields[versionPlace])
-	return data[:len(key)+len(version)]
-}
-
-// Child is a projected row of Reader.Children[Table].
-type Child struct {
-	Table int
-	Row   []byte
-}
-
 // Reader reads the rows of one tap. Only one goroutine may use it.
 type Reader struct {
-	Main     Projection
-	Children []Projection
+	Main     feed.Projection
+	Children []feed.Projection
 
 	plan    *tableplan.Tap
 	root    annotated
@@ -108,13 +89,13 @@ func refsOf(fields tableplan.AccessFields) (refs []tableplan.Ref) {
 }
 
 // project picks the named columns of a table, and then those that hold refs.
-func project(table *tableplan.Table, refs []tableplan.Ref, names ...string) Projection {
+func project(table *tableplan.Table, refs []tableplan.Ref, names ...string) feed.Projection {
 	for _, ref := range refs {
 		if len(ref.Column) > 0 && !slices.Contains(names, ref.Column[0]) {
 			names = append(names, ref.Column[0])
 		}
 	}
-	all, p := table.Fields(), Projection{Table: table.Name}
+	all, p := table.Fields(), feed.Projection{Table: table.Name}
 	for _, name := range names {
 		if place := row.Index(all, name); place >= 0 {
 			p.Fields = append(p.Fields, all[place])
@@ -140,7 +121,7 @@ func (r *Reader) Gone(data []byte) *Row {
 
 // Read gives the facts of a projected row and its child rows. The Row, and its Grants, Given and
 // Parents, are valid until the next call.
-func (r *Reader) Read(data []byte, children []Child) *Row {
+func (r *Reader) Read(data []byte, children []feed.Child) *Row {
 	r.Gone(data)
 	root := &r.root
 	root.failures = appendFailures(root.failures[:0], root.values[reasonsPlace], &root.fields[reasonsPlace])

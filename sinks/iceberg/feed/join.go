@@ -1,4 +1,4 @@
-package derive
+package feed
 
 import (
 	"bytes"
@@ -9,19 +9,35 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/taplake/taplake/pipeline/row"
-	"github.com/taplake/taplake/stages/derive/facts"
 )
 
-// added gives the new rows of one commit, as feed.Commit.Added does.
-type added func(ctx context.Context, table string, fields []row.Field, each func([]byte) error) error
+// Projection is some columns of a main or child table. The first two are the root row's key and _parable_loaded_at.
+type Projection struct {
+	Table  string
+	Fields []row.Field
+}
 
-// join brings a commit's rows together with their child rows, which come from other files in another
-// order. It holds the child rows in memory. If they exceed its budget it takes the rows in several
+// version is the first two columns of a row. A row and its child rows share them, and no other row has them.
+func (p Projection) version(data []byte) []byte {
+	key, rest := row.Cut(data, &p.Fields[0])
+	loadedAt, _ := row.Cut(rest, &p.Fields[1])
+	return data[:len(key)+len(loadedAt)]
+}
+
+// Child is a row of Join.Children[Table].
+type Child struct {
+	Table int
+	Row   []byte
+}
+
+// Join brings a commit's rows together with their child rows, which come from other files in another
+// order. It holds the child rows in memory. If they exceed Budget bytes it takes the rows in several
 // passes, a share of the keys at a time.
-type join struct {
-	reader *facts.Reader
-	added  added
-	budget int
+type Join struct {
+	Commit   Commit
+	Main     Projection
+	Children []Projection
+	Budget   int
 
 	held  []heldRow
 	last  map[uint64]int32 // by the hash of a version, the last of its rows in held, counted from 1
@@ -48,8 +64,8 @@ var errOverBudget = errors.New("too many child rows to hold")
 // share is the rows whose hash leaves a remainder.
 type share struct{ remainder, of uint64 }
 
-// run calls each for every new row of the main table.
-func (j *join) run(ctx context.Context, each func(*facts.Row) error) error {
+// Run calls each for every new row of the main table.
+func (j *Join) Run(ctx context.Context, each func(row []byte, children []Child) error) error {
 	for shares := []share{{0, 1}}; len(shares) > 0; shares = shares[1:] {
 		s := shares[0]
 		err := j.hold(ctx, s)
@@ -67,16 +83,16 @@ func (j *join) run(ctx context.Context, each func(*facts.Row) error) error {
 	return nil
 }
 
-func (j *join) hold(ctx context.Context, s share) error {
+func (j *Join) hold(ctx context.Context, s share) error {
 	j.held, j.last, j.size = j.held[:0], map[uint64]int32{}, 0
 	clear(j.held[:cap(j.held)])
-	for table, child := range j.reader.Children {
-		err := j.added(ctx, child.Table, child.Fields, func(data []byte) error {
-			hash := xxh3.Hash(child.Version(data))
+	for table, child := range j.Children {
+		err := j.Commit.Added(ctx, child.Table, child.Fields, func(data []byte) error {
+			hash := xxh3.Hash(child.version(data))
 			if hash%s.of != s.remainder {
 				return nil
 			}
-			if j.size += len(data) + heldOverhead; j.size > j.budget && s.of < mostShares {
+			if j.size += len(data) + heldOverhead; j.size > j.Budget && s.of < mostShares {
 				return errOverBudget
 			}
 			j.held = append(j.held, heldRow{j.copyOf(data), int32(table), j.last[hash]})
@@ -90,7 +106,7 @@ func (j *join) hold(ctx context.Context, s share) error {
 	return nil
 }
 
-func (j *join) copyOf(data []byte) []byte {
+func (j *Join) copyOf(data []byte) []byte {
 	if len(data) > cap(j.chunk)-len(j.chunk) {
 		j.chunk = make([]byte, 0, max(len(data), min(j.size, chunkBytes)))
 	}
@@ -98,11 +114,11 @@ func (j *join) copyOf(data []byte) []byte {
 	return j.chunk[len(j.chunk)-len(data):]
 }
 
-func (j *join) match(ctx context.Context, s share, each func(*facts.Row) error) error {
-	main := j.reader.Main
-	var children []facts.Child
-	return j.added(ctx, main.Table, main.Fields, func(data []byte) error {
-		version := main.Version(data)
+func (j *Join) match(ctx context.Context, s share, each func(row []byte, children []Child) error) error {
+	main := j.Main
+	var children []Child
+	return j.Commit.Added(ctx, main.Table, main.Fields, func(data []byte) error {
+		version := main.version(data)
 		hash := xxh3.Hash(version)
 		if hash%s.of != s.remainder {
 			return nil
@@ -110,10 +126,10 @@ func (j *join) match(ctx context.Context, s share, each func(*facts.Row) error) 
 		children = children[:0]
 		for place := j.last[hash]; place > 0; place = j.held[place-1].previous {
 			if child := &j.held[place-1]; bytes.HasPrefix(child.data, version) {
-				children = append(children, facts.Child{Table: int(child.table), Row: child.data})
+				children = append(children, Child{Table: int(child.table), Row: child.data})
 			}
 		}
 		slices.Reverse(children)
-		return each(j.reader.Read(data, children))
+		return each(data, children)
 	})
 }
