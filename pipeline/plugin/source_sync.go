@@ -61,6 +61,8 @@ type RateLimit struct {
 	Requests int `json:"requests" required:"true" min:"1"`
 	// Per is the length of time. The default is 1s.
 	Per Duration `json:"per,omitempty"`
+	// Burst is how many requests may go at once after a pause. The default is 1.
+	Burst int `json:"burst,omitempty" min:"1"`
 	// Bucket names a limit that several taps of a connection share. By default each has its own.
 	Bucket string `json:"bucket,omitempty"`
 }

@@ -74,3 +74,8 @@ func TestOnResponseRules(t *testing.T) {
 	newRig(t, tap).replies(page(`,"ok":false,"error":"invalid_auth"`)).fails("invalid_auth")
 	newRig(t, tap).replies("503", page("", a)).fails("503")
 }
+
+func TestABurstGoesAtOnceAndNoMore(t *testing.T) {
+	r := newRig(t, restTap("", "sync: {timeout: 1m, rateLimit: {requests: 1, per: 1h, burst: 2}}")).replies(page("", a))
+	r.gives(a).gives(a).fails("rateLimit allows no further request within sync.timeout")
+}

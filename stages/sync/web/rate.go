@@ -3,6 +3,7 @@ package web
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"strconv"
 	"sync/atomic"
@@ -26,11 +27,12 @@ func (c *Client) gateFor(call *feed.Call) *gate {
 	if declared.Requests > 0 {
 		limit = rate.Every(cmp.Or(time.Duration(declared.Per), time.Second) / time.Duration(declared.Requests))
 	}
+	burst := max(declared.Burst, 1)
 	key := [2]string{call.Connection, cmp.Or(declared.Bucket, call.Tap.Name)}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if g := c.gates[key]; g == nil || g.limiter.Limit() != limit {
-		c.gates[key] = &gate{limiter: rate.NewLimiter(limit, 1)}
+	if g := c.gates[key]; g == nil || g.limiter.Limit() != limit || g.limiter.Burst() != burst {
+		c.gates[key] = &gate{limiter: rate.NewLimiter(limit, burst)}
 	}
 	return c.gates[key]
 }
@@ -39,7 +41,10 @@ func (g *gate) wait(ctx context.Context) error {
 	if err := sleep(ctx, time.Until(time.Unix(0, g.heldUntil.Load()))); err != nil {
 		return err
 	}
-	return g.limiter.Wait(ctx)
+	if g.limiter.Wait(ctx) != nil {
+		return cmp.Or(context.Cause(ctx), errors.New("sync.rateLimit allows no further request within sync.timeout"))
+	}
+	return nil
 }
 
 // hold keeps every request back for a while.
