@@ -43,6 +43,7 @@ func describe(endpoints []Endpoint, version string) *huma.OpenAPI {
 
 var (
 	ownPackage = regexp.MustCompile(`[\w./-]*/api\.`)
+	notInName  = regexp.MustCompile(`\W`)
 	anyPackage = regexp.MustCompile(`[\w./-]*/(\w+)\.`)
 )
 
@@ -55,7 +56,7 @@ func schemaName(t reflect.Type, hint string) string {
 		return hint
 	}
 	name := anyPackage.ReplaceAllString(ownPackage.ReplaceAllString(t.PkgPath()+"."+t.Name(), ""), "${1}_")
-	return regexp.MustCompile(`\W`).ReplaceAllString(name, "")
+	return notInName.ReplaceAllString(name, "")
 }
 
 func describeOperation(e Endpoint, schemas huma.Registry) *huma.Operation {

@@ -36,7 +36,7 @@ type NewTap struct {
 // TapSwitch enables or disables a tap.
 type TapSwitch struct {
 	TapPath
-	Enabled bool `json:"enabled"`
+	Enabled *bool `json:"enabled"`
 }
 
 // PatchTap changes a workspace tap.
@@ -76,7 +76,10 @@ var SwitchTap = Route[TapSwitch, WorkspaceTap]{
 	Name: "switchTap", Method: http.MethodPut, Path: tapRoute + "/enabled", Needs: Write,
 	Summary: "Enable or disable a tap by its name",
 	Handle: func(c *Call, in TapSwitch) (WorkspaceTap, error) {
-		return c.changeNamedTap(in.TapPath, TapSettings{Enabled: &in.Enabled})
+		if in.Enabled == nil {
+			return WorkspaceTap{}, Invalid("give enabled, as true or false")
+		}
+		return c.changeNamedTap(in.TapPath, TapSettings{Enabled: in.Enabled})
 	},
 }
 

@@ -62,7 +62,7 @@ func (a *app) declareSettings(f *pflag.FlagSet) {
 	f.StringVar(&a.data, "data", "./taplake-data", "`folder` of the embedded stack: broker, SQLite and warehouse")
 	f.StringVar(&a.url, "url", "", "`URL` of a remote API to use in place of the folder")
 	f.StringVar(&a.token, "token", "", "`token` for the API; other users can see a flag, so prefer TAPLAKE_TOKEN")
-	f.StringVar(&a.workspace, "workspace", api.DefaultWorkspace, "`name` of the workspace")
+	f.StringVar(&a.workspace, "workspace", "", "`name` of the workspace (default the token's own, else "+api.DefaultWorkspace+")")
 	f.StringVar(&a.apiCA, "api-ca", "", "PEM `file` of the authority that signed the API's certificate")
 	f.StringVar(&a.kafka, "kafka", "", "`host:port,…` of Kafka brokers, in place of the embedded broker")
 	f.StringVar(&a.database, "database", "", "postgres:// `URL`, in place of SQLite")

@@ -41,7 +41,7 @@ func (a *app) tapSwitchCommand(verb, short string, enabled bool) *cobra.Command 
 		Example: "  taplake tap " + verb + " shop.orders",
 		Args:    cobra.ExactArgs(1),
 		RunE: a.onTap(func(cmd *cobra.Command, c *client.Client, tap api.TapPath) error {
-			if _, err := client.Call(cmd.Context(), c, api.SwitchTap, api.TapSwitch{TapPath: tap, Enabled: enabled}); err != nil {
+			if _, err := client.Call(cmd.Context(), c, api.SwitchTap, api.TapSwitch{TapPath: tap, Enabled: &enabled}); err != nil {
 				return err
 			}
 			_, err := fmt.Fprintf(a.stdout, "%s is %sd\n", tap, verb)

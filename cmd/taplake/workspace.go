@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -10,7 +11,7 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 )
 
-const approvalHelp = "`manual` has each rebuild wait for approval; auto starts it at once"
+const approvalHelp = "`mode`: manual has each rebuild wait for approval; auto starts it at once"
 
 func (a *app) workspaceCommand() *cobra.Command {
 	list := listCommand(a, &cobra.Command{Use: "list", Short: "List the workspaces"}, api.ListWorkspaces,
@@ -46,7 +47,7 @@ func (a *app) workspaceSetCommand() *cobra.Command {
 		Example: "  taplake workspace set sales --rebuild-approval auto",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			change.Name = append(args, a.workspace)[0]
+			change.Name = cmp.Or(append(args, a.workspace, api.DefaultWorkspace)...)
 			w, err := client.Call(cmd.Context(), c, api.SetWorkspace, change)
 			if err == nil {
 				_, err = fmt.Fprintf(a.stdout, "%s: rebuild approval is %s\n", w.Name, w.RebuildApproval)

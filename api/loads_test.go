@@ -1,0 +1,140 @@
+package api_test
+
+import (
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/taplake/taplake/api"
+	"github.com/taplake/taplake/api/client"
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/stages/check"
+)
+
+func TestLoadNumbersRiseWhateverTheClockDoes(t *testing.T) {
+	f := newFixture(t)
+	id, before := f.applyOrders("").ID, time.Now().UnixMilli()
+	if load := call(f, api.BeginLoad, orders).Load; load < before || load > time.Now().UnixMilli() {
+		t.Errorf("load %d is not the time", load)
+	}
+	ahead, err := f.env.DB.NextLoad(t.Context(), id, time.Now().Add(time.Hour))
+	must(t, err)
+	same(t, "the load after one from a fast clock", call(f, api.BeginLoad, orders).Load, ahead+1)
+}
+
+func TestOfTwoRequestsForOneLoadTheLaterWinsATie(t *testing.T) {
+	f := newFixture(t)
+	f.applyOrders(noteField)
+	f.produce(1, `{"id": "filler"}`, "", `{"id": "a", "note": "first"}`)
+	f.produce(1, `{"id": "a", "note": "second"}`)
+	f.awaitTaps()
+	same(t, "rows", f.rows("id", "note"), []string{"a second", "filler <nil>"})
+}
+
+func TestAnUploadCarriesAnyBytes(t *testing.T) {
+	f := newFixture(t)
+	f.applyOrders("")
+	upload := client.NewUpload(t.Context(), f.client, api.Records{LoadPath: loadPath(1)})
+	for _, value := range []string{"{\n\"id\": \"a\"\n}", "{\"id\": \"b\nc\"}", `{"id": "d", "pad": "` + strings.Repeat("x", 1<<20) + `"}`} {
+		must(t, upload.Add([]byte(value)))
+	}
+	sent, err := upload.Close()
+	must(t, err)
+	same(t, "sent", sent, 3)
+	f.awaitTaps()
+	same(t, "rows", f.rows("id"), []string{"a", "d"})
+	same(t, "refused", *call(f, api.ListQuarantine, api.QuarantineRequest{TapPath: orders}).Items[0].Record, "{\"id\": \"b\nc\"}")
+}
+
+func TestAnUploadHearsWhyItWasRefused(t *testing.T) {
+	f := newFixture(t)
+	f.applyOrders("", `"enabledByDefault": false`)
+	upload := client.NewUpload(t.Context(), f.client, api.Records{LoadPath: loadPath(1)})
+	must(t, upload.Add([]byte(`{"id": "a"}`)))
+	_, err := upload.Close()
+	holds(t, "the error", fmt.Sprint(err), "shop.orders is disabled", true)
+}
+
+func TestAFullLoadWithAKeylessRecordWaitsToBeConfirmed(t *testing.T) {
+	f := newFixture(t)
+	f.applyOrders("", `"deletionSemantics": "by_absence"`)
+	f.send(1, true, `{"id": "a"}`, `{"id": "b"}`)
+	refused(f, api.ConfirmLoad, loadPath(1), http.StatusConflict, "is done, not held")
+	refused(f, api.ConfirmLoad, loadPath(9), http.StatusNotFound, "no load 9")
+
+	held := f.send(2, true, `{"id": "a"}`, `{"id": null}`)
+	same(t, "state", held.State, control.LoadHeld)
+	same(t, "held loads", f.status().HeldLoads, []api.Load{held})
+	same(t, "rows", f.rows("id"), []string{"a", "b"})
+
+	call(f, api.ConfirmLoad, loadPath(2))
+	same(t, "deleted", f.awaitLoad(2).Deleted, 1)
+	same(t, "rows", f.rows("id"), []string{"a"})
+}
+
+func TestStatusAddsUpTheShards(t *testing.T) {
+	f := newFixture(t)
+	f.applyOrders(`"v": {"type": "integer", "x-transformOrdering": true}`, `"shards": 3`)
+	f.send(1, false, `{"id": "a", "v": 1, "x": 1}`, `{"id": "b", "x": 1}`, `{"id": "c"}`, `{"id": "d"}`, `{}`, `{`)
+	f.send(2, false, `{"id": "a", "v": "two"}`)
+	s := f.status()
+	same(t, "counts", s.Counts, control.Counts{New: 4, Stale: 1, Quarantined: 2})
+	same(t, "rows and invalid orderings", []int64{s.Rows, s.InvalidOrdering}, []int64{4, 1})
+	same(t, "quarantine", s.Quarantine, map[string]int64{"malformed": 1, "missing_key": 1})
+	same(t, "undeclared", s.Undeclared, map[string]int64{"/x": 2})
+	same(t, "lag", s.Lag[:2], []api.Lag{{Stage: "check"}, {Stage: "merge"}})
+}
+
+func TestAWaitNamesWhatIsBehindAndFailsIfTheTapStops(t *testing.T) {
+	f := newFixture(t)
+	id := f.applyOrders("").ID
+	f.stop[check.Name]()
+	f.produce(1, `{"id": "a"}`, `{"id": "b"}`)
+	waited := call(f, api.AwaitTaps, api.TapsWait{})
+	same(t, "waiting for", waited.WaitingFor, "shop.orders to pass merge (2 to go)")
+	_, metrics := f.raw(http.MethodGet, "/metrics", "")
+	holds(t, "metrics", metrics, `taplake_lag_records{stage="check",tap="default.shop.orders"} 2`, true)
+
+	must(t, f.env.DB.StopTap(t.Context(), id, "the disk is full"))
+	refused(f, api.AwaitTaps, api.TapsWait{Marks: waited.Marks}, http.StatusConflict, "has stopped: the disk is full")
+	_, metrics = f.raw(http.MethodGet, "/metrics", "")
+	holds(t, "metrics", metrics, `taplake_tap_stopped{tap="default.shop.orders"} 1`, true)
+}
+
+func TestSkipGapRestartsATapThatLostRecords(t *testing.T) {
+	f := newFixture(t)
+	topic := f.applyOrders("", `"partitions": 1`).Topic
+	refused(f, api.SkipGap, orders, http.StatusConflict, "no gap")
+	f.send(1, false, `{"id": "early"}`)
+	f.stop[check.Name]()
+	f.produce(2, `{"id": "lost"}`)
+	f.produce(2, `{"id": "kept"}`)
+	must(t, f.env.Bus.Trim(t.Context(), topic, 0, 3))
+	f.start(check.Name)
+	f.awaitState("stopped")
+
+	call(f, api.SkipGap, orders)
+	f.awaitTaps()
+	same(t, "rows", f.rows("id"), []string{"early", "kept"})
+}
+
+func TestQuarantineComesInPagesLatestLoadFirst(t *testing.T) {
+	f := newFixture(t)
+	f.applyOrders("", `"partitions": 1`)
+	f.send(1, false, "a", "b", "c", "d", "e", "f")
+	f.send(2, false, "g", `{}`)
+	list := func(request api.QuarantineRequest) (records string) {
+		request.TapPath, request.Limit = orders, 2
+		all, err := client.List(t.Context(), f.client, api.ListQuarantine, request)
+		must(t, err)
+		for _, r := range all {
+			records += *r.Record
+		}
+		return records
+	}
+	same(t, "all", list(api.QuarantineRequest{}), "g{}abcdef")
+	same(t, "one reason", list(api.QuarantineRequest{Reason: "missing_key"}), "{}")
+	same(t, "one load", list(api.QuarantineRequest{Load: 1}), "abcdef")
+}
