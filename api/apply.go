@@ -84,25 +84,7 @@ func apply(c *Call, in ApplyRequest) (Applied, error) {
 
 // change edits a connection, and returns once the plan stage has served the result.
 func (c *Call) change(connection string, edit func(*control.Spec) error) (*plan.Proposal, error) {
-	return plan.Submit(c, c.Env, plan.Request{Workspace: c.Workspace, Connection: connection, Edit: func(spec *control.Spec) error {
-		if err := edit(spec); err != nil {
-			return err
-		}
-		return checkSecrets(spec)
-	}})
-}
-
-// checkSecrets refuses a Spec in which a secret is written out, since a Spec is stored and shown.
-func checkSecrets(spec *control.Spec) error {
-	p, err := plugin.Parse(spec.Plugin)
-	if err != nil {
-		return err
-	}
-	problems := p.CheckConfig(spec.Config)
-	for _, name := range p.TapNames() {
-		problems = append(problems, p.CheckConfig(spec.Taps[name].Config)...)
-	}
-	return problems.Err()
+	return plan.Submit(c, c.Env, plan.Request{Workspace: c.Workspace, Connection: connection, Edit: edit})
 }
 
 // checkSamePlugin keeps a mistyped --connection from retiring every tap of another plugin.

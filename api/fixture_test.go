@@ -25,6 +25,7 @@ import (
 	"github.com/taplake/taplake/sinks/iceberg/scan"
 	"github.com/taplake/taplake/sinks/objects/objectstest"
 	"github.com/taplake/taplake/stages/check"
+	"github.com/taplake/taplake/stages/derive"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/plan"
 )
@@ -39,9 +40,11 @@ type fixture struct {
 	stop   map[string]func() // by stage
 }
 
+// stages has every stage that a wait waits for.
 var stages = map[string]func(context.Context, *fixture) error{
-	plan.Name:  func(ctx context.Context, f *fixture) error { return plan.Run(ctx, f.env, f.lake) },
-	check.Name: func(ctx context.Context, f *fixture) error { return check.Run(ctx, f.env) },
+	plan.Name:   func(ctx context.Context, f *fixture) error { return plan.Run(ctx, f.env, f.lake) },
+	check.Name:  func(ctx context.Context, f *fixture) error { return check.Run(ctx, f.env) },
+	derive.Name: func(ctx context.Context, f *fixture) error { return derive.Run(ctx, f.env, f.lake) },
 	merge.Name: func(ctx context.Context, f *fixture) error {
 		// No record is committed in time unless a wait or the end of a load asks for it.
 		return merge.Run(ctx, f.env, f.lake, merge.Options{CommitEvery: time.Hour, Dir: f.dir})

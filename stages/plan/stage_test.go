@@ -17,6 +17,7 @@ import (
 	"github.com/taplake/taplake/pipeline/plugin"
 	"github.com/taplake/taplake/pipeline/worker/workertest"
 	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/sinks/objects/objectstest"
 )
 
@@ -89,33 +90,62 @@ func TestAChangeWaitsForAWorkerThatComesLater(t *testing.T) {
 	f.expectTables("quarantine.shop__orders", "shop.orders")
 }
 
-func TestAFailedTransactionIsServedOnceInTheEnd(t *testing.T) {
-	for name, commits := range map[string]bool{"before it commits": false, "with its reply lost": true} {
-		t.Run(name, func(t *testing.T) {
-			f := newFixture(t)
-			var failed atomic.Bool
-			f.DB.Intercept = func(update func() error) error {
-				if failed.Swap(true) {
-					return update()
-				}
-				if commits {
-					f.must(update())
-				}
-				return errors.New("the connection broke")
+func TestAChangeIsServedOnceWhicheverCallFails(t *testing.T) {
+	f := newFixture(t)
+	for _, acts := range []bool{false, true} {
+		for n := int64(1); ; n++ {
+			proposal, err := store(t.Context(), f.Env, request(fmt.Sprintf("c%d_%t", n, acts), "orders", "", ""))
+			f.must(err)
+			hit := f.failCall(n, acts, func() { _ = f.settle(t.Context(), proposal.Connection.ID) })
+			f.must(f.settle(t.Context(), proposal.Connection.ID))
+
+			tap, err := f.DB.Tap(t.Context(), proposal.Steps[0].Tap.ID)
+			f.must(err)
+			for _, name := range []control.TableName{tap.Table("orders"), tap.Quarantine(), tap.Raw()} {
+				_, _, err := f.lake.Load(t.Context(), name)
+				f.must(err)
 			}
-			f.startWorker()
-			if _, err := Submit(t.Context(), f.Env, request("shop", "orders", "", "")); err != nil && !strings.Contains(err.Error(), "the connection broke") {
-				t.Fatal(err)
+			if _, err := f.DB.Plan(t.Context(), tap.ID, 2); tap.PlanVersion != 1 || !errors.Is(err, control.ErrNotFound) {
+				t.Fatalf("after call %d failed, the tap has a second plan", n)
 			}
-			workertest.Eventually(t, "the tap exists", func() bool { return len(f.Taps.All()) == 1 })
-			f.submit(request("shop", "orders", "", ""))
-			if version := f.Taps.All()[0].PlanVersion; version != 1 || !failed.Load() {
-				t.Errorf("the plan is at version %d, want 1", version)
+			if !hit {
+				break
 			}
-			f.expectTables("quarantine.shop__orders", "shop.orders")
-		})
+		}
 	}
 }
+
+// failCall fails the nth call to the database during run, after it has acted or before, and reports
+// whether there were so many.
+func (f fixture) failCall(n int64, acts bool, run func()) bool {
+	var calls atomic.Int64
+	f.DB.Intercept(func(act func() error) error {
+		if calls.Add(1) != n {
+			return act()
+		}
+		if acts {
+			_ = act() // its reply is lost
+		}
+		return errors.New("the connection broke")
+	})
+	defer f.DB.Intercept(nil)
+	run()
+	return calls.Load() >= n
+}
+
+func TestAWaiterHearsWhyTheStageFails(t *testing.T) {
+	f := newFixture(t)
+	f.lake.Objects, f.lake.Patience = fullDisk{f.lake.Objects}, time.Millisecond
+	f.startWorker()
+	if _, err := Submit(t.Context(), f.Env, request("shop", "orders", "", "")); !errors.Is(err, ErrPending) || !strings.Contains(err.Error(), "the disk is full") {
+		t.Fatalf("got %v, want the cause", err)
+	}
+	f.expectTables()
+}
+
+type fullDisk struct{ objects.Store }
+
+func (fullDisk) Put(context.Context, string, ...[]byte) error { return errors.New("the disk is full") }
 
 func TestARefusalByTheStageReachesOnlyItsOwnRequest(t *testing.T) {
 	f := newFixture(t).startWorker()
