@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"runtime"
 
 	"github.com/taplake/taplake/pipeline/control"
 )
@@ -70,7 +71,17 @@ func (s *Session) Commit(ctx context.Context, c Commit) error {
 	return nil
 }
 
+// drafting bounds the commits of a process that are writing files. Each needs megabytes for a moment,
+// and hundreds of taps may be due at once.
+var drafting = make(chan struct{}, 4*runtime.GOMAXPROCS(0))
+
 func (s *Session) draftAll(ctx context.Context) (drafts []*draft, changes []Change, err error) {
+	select {
+	case drafting <- struct{}{}:
+		defer func() { <-drafting }()
+	case <-ctx.Done():
+		return nil, nil, ctx.Err()
+	}
 	for _, t := range s.tables {
 		if err := t.flush(); err != nil {
 			return nil, nil, err
