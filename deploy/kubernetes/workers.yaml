@@ -53,6 +53,19 @@ spec:
 ---
 apiVersion: apps/v1
 kind: Deployment
+metadata: {name: taplake-rebuild}
+spec:
+  selector: {matchLabels: {app.kubernetes.io/component: taplake-rebuild}}
+  template:
+    metadata: {labels: {app.kubernetes.io/component: taplake-rebuild}}
+    spec:
+      containers:
+        - name: taplake
+          args: [worker, rebuild, --listen, ":9090"]
+          resources: {requests: {cpu: 250m, memory: 1Gi}, limits: {memory: 2Gi}}
+---
+apiVersion: apps/v1
+kind: Deployment
 metadata: {name: taplake-sync}
 spec:
   selector: {matchLabels: {app.kubernetes.io/component: taplake-sync}}

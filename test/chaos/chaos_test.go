@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taplake/taplake/stages/derive/derivetest"
 	"github.com/taplake/taplake/test/harness"
 )
 
@@ -33,9 +34,8 @@ var (
 	short = size{messages: 50_000, snapshotTaps: 1, outages: 2, workerFaults: 4, leastOfEach: 1, least: 12}
 )
 
-// stages says how many workers each stage has, all of them open to faults. A stage that writes tables
-// of its own also adds them to expectedTables.
-var stages = map[string]int{"check": 3, "merge": 3}
+// stages says how many workers each stage has, all of them open to faults.
+var stages = map[string]int{"check": 3, "merge": 3, "derive": 2}
 
 const (
 	sessionTimeout = 3 * time.Second
@@ -59,7 +59,10 @@ func TestNoFaultLosesDoublesOrResurrectsARow(t *testing.T) {
 	stream := newStream(*seed, size)
 	c.Apply(stream.plugin())
 	storm := newStorm(t, c, crew, stream, rand.New(rand.NewPCG(*seed, 1)))
+	org := derivetest.NewOrg(*seed)
+	stopChanging := organise(t, c, org)
 	landed := storm.run(size)
+	stopChanging()
 
 	total := 0
 	for _, kind := range slices.Sorted(maps.Keys(landed)) {
@@ -76,6 +79,7 @@ func TestNoFaultLosesDoublesOrResurrectsARow(t *testing.T) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
 	harness.Must(c.Try(ctx, "status", "--wait")).Get(t)
+	compareAccess(t, c, org)
 	crew.stop()
 	compare(t, c.Trino(), expectedTables(stream))
 }

@@ -27,7 +27,9 @@ type storm struct {
 }
 
 func newStorm(t *testing.T, c *harness.Cluster, crew *crew, s *stream, rng *rand.Rand) *storm {
-	return &storm{t: t, cluster: c, crew: crew, feed: newFeed(t, c, s), watch: progress.Open(t, c), rng: rng, landed: map[string]int{}}
+	watch := progress.Open(t, c)
+	watch.Connection = connection
+	return &storm{t: t, cluster: c, crew: crew, feed: newFeed(t, c, s), watch: watch, rng: rng, landed: map[string]int{}}
 }
 
 // run sends the whole stream, and counts by kind the faults that struck while records were in flight.

@@ -12,14 +12,19 @@ import (
 )
 
 // Watch is a connection to a cluster's database.
-type Watch struct{ db *control.DB }
+type Watch struct {
+	// Connection, if set, leaves out the taps of all others.
+	Connection string
+
+	db *control.DB
+}
 
 // Open connects until the test ends.
 func Open(t testing.TB, c *harness.Cluster) *Watch {
 	t.Helper()
 	db := harness.Must(control.Open(t.Context(), c.Database)).Get(t)
 	t.Cleanup(func() { harness.Check(t, db.Close()) })
-	return &Watch{db}
+	return &Watch{db: db}
 }
 
 // Committed counts the messages, of all taps, that every shard has committed. It takes each
@@ -37,6 +42,9 @@ func (w *Watch) Offsets(ctx context.Context, visit func(partition int, offset in
 		return err
 	}
 	for _, tap := range taps {
+		if w.Connection != "" && tap.Connection != w.Connection {
+			continue
+		}
 		shards, err := w.db.Progress(ctx, tap)
 		if err != nil {
 			return err
