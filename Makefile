@@ -52,7 +52,7 @@ fuzz:
 dist:
 	rm -rf dist/$(RELEASE)
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$(RELEASE)/taplake ./cmd/taplake
-	cp -r $(wildcard README.md LICENSE docs) dist/$(RELEASE)
+	cp -r $(wildcard README.md docs examples) dist/$(RELEASE)
 	tar -C dist -czf dist/$(RELEASE).tar.gz $(RELEASE)
 	cd dist && sha256sum $(RELEASE).tar.gz >$(RELEASE).tar.gz.sha256
 
