@@ -28,6 +28,7 @@ import (
 	"github.com/taplake/taplake/stages/derive"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/plan"
+	"github.com/taplake/taplake/stages/rebuild"
 )
 
 // fixture is the API with the stages behind it, called with a token that spans all workspaces.
@@ -45,6 +46,9 @@ var stages = map[string]func(context.Context, *fixture) error{
 	plan.Name:   func(ctx context.Context, f *fixture) error { return plan.Run(ctx, f.env, f.lake) },
 	check.Name:  func(ctx context.Context, f *fixture) error { return check.Run(ctx, f.env) },
 	derive.Name: func(ctx context.Context, f *fixture) error { return derive.Run(ctx, f.env, f.lake) },
+	rebuild.Name: func(ctx context.Context, f *fixture) error {
+		return rebuild.Run(ctx, f.env, f.lake, rebuild.Options{Dir: f.dir})
+	},
 	merge.Name: func(ctx context.Context, f *fixture) error {
 		// No record is committed in time unless a wait or the end of a load asks for it.
 		return merge.Run(ctx, f.env, f.lake, merge.Options{CommitEvery: time.Hour, Dir: f.dir})

@@ -77,11 +77,25 @@ func doubtAnnotations(d *schema.Document) (warnings plugin.Problems) {
 		}
 	}
 	for _, m := range d.Unreached() {
-		if ours(m.Key) && !switchedOff(m) {
-			warnings.Add(m.Value.Parent().Place(), "%s has no effect inside JSON, a map or a condition; put it on a field that has a column", m.Key)
+		if ours(m.Key) && !switchedOff(m) && !slices.Contains(narrowing, m.Key) {
+			warnings.Add(m.Value.Parent().Place(), unreached, m.Key)
 		}
 	}
 	return warnings
+}
+
+const unreached = "%s has no effect inside JSON, a map or a condition; put it on a field that has a column"
+
+// narrowing has the annotations that take access away. To ignore one would open rows to the wrong readers.
+var narrowing = []string{"x-accessInactiveWhen", "x-accessGuestWhen", "x-accessExpiresAt", "x-accessLevel", "x-accessDiscoverable"}
+
+func refuseUnreached(d *schema.Document) (problems plugin.Problems) {
+	for _, m := range d.Unreached() {
+		if slices.Contains(narrowing, m.Key) {
+			problems.Add(m.Value.Parent().Place(), unreached, m.Key)
+		}
+	}
+	return problems
 }
 
 // checkField checks that the annotations of a field suit its type.

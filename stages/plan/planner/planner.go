@@ -137,7 +137,7 @@ func (r *run) readTap(index int) *tap {
 		t.edit = overlay.Edit
 	}
 	t.record = newField(t.document.Record(), nil, t.edit)
-	r.problems = slices.Concat(r.problems, t.document.Problems, checkAnnotations(t.document, false))
+	r.problems = slices.Concat(r.problems, t.document.Problems, checkAnnotations(t.document, false), refuseUnreached(t.document))
 	r.warnings = slices.Concat(r.warnings, t.document.Warnings, doubtAnnotations(t.document))
 	for f := range t.record.everywhere {
 		r.fields++
