@@ -1,6 +1,7 @@
 package iceberg
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 	"time"
 
@@ -18,6 +20,7 @@ import (
 	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/pipeline/tableplan"
 	"github.com/taplake/taplake/sinks/iceberg/scan"
+	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/sinks/objects/objectstest"
 )
 
@@ -221,5 +224,39 @@ func TestCompactionKeepsColumnsThatItsSessionDoesNotWrite(t *testing.T) {
 	must(t, s.Commit(t.Context(), Commit{}))
 	if files, _ := stored(t, lake, wider); len(files) != 1 || !slices.Equal(values(files), slices.Repeat([]int64{7}, runFiles)) {
 		t.Errorf("got %v", files)
+	}
+}
+
+// watchedStore notes the most files that were ever being written at once.
+type watchedStore struct {
+	objects.Store
+	mu            sync.Mutex
+	writing, most int
+}
+
+func (s *watchedStore) Put(ctx context.Context, location string, parts ...[]byte) error {
+	count := func(by int) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.writing += by
+		s.most = max(s.most, s.writing)
+	}
+	count(1)
+	defer count(-1)
+	return s.Store.Put(ctx, location, parts...)
+}
+
+func TestATenYearBackfillWritesAFewFilesAtATime(t *testing.T) {
+	const days = 3653
+	lake := newLake(t, events)
+	store := &watchedStore{Store: lake.Objects}
+	lake.Objects = store
+	s, tbl := join(t, lake, "a", events)
+	for _, n := range rand.Perm(2 * days) {
+		tbl.Append(row.AppendLong(nil, int64(n)*12*time.Hour.Microseconds()))
+	}
+	must(t, s.Commit(t.Context(), Commit{}))
+	if files := total(t, tbl.head.metadata, "data-files"); files != days || store.most > uploadsAtOnce {
+		t.Errorf("%d files were written, %d at once", files, store.most)
 	}
 }
