@@ -11,6 +11,9 @@ import (
 
 	ice "github.com/apache/iceberg-go"
 	"github.com/apache/iceberg-go/table"
+
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/sinks/iceberg/scan"
 )
 
 // ErrForeignSnapshot says that something other than taplake changed a table's rows.
@@ -20,6 +23,7 @@ var ErrForeignSnapshot = errors.New("its current snapshot was not written by tap
 type head struct {
 	location  string
 	metadata  table.Metadata
+	fields    []row.Field
 	spec      ice.PartitionSpec
 	manifests []ice.ManifestFile // of every writer
 }
@@ -39,6 +43,9 @@ func (t *Table) refresh(ctx context.Context) error {
 		return giveUp{fmt.Errorf("table %s has layout %q, and this taplake writes layout %s", t.name, found, layout)}
 	}
 	next := head{location: pointer.Metadata, metadata: metadata, spec: metadata.PartitionSpec()}
+	if next.fields, err = (&scan.Table{Metadata: metadata}).Fields(); err != nil {
+		return giveUp{err}
+	}
 	if currentSnapshot(metadata) != metadata.Properties()[snapshotProperty] {
 		return fmt.Errorf("table %s: %w", t.name, ErrForeignSnapshot)
 	}

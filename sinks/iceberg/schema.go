@@ -33,27 +33,3 @@ func typeOf(f row.Field) ice.Type {
 		return primitives[f.Kind]
 	}
 }
-
-// FieldsOf is the fields of one of taplake's tables. A JSON column comes back as a String.
-func FieldsOf(schema *ice.Schema) []row.Field { return fieldsOf(schema.Fields()) }
-
-func fieldsOf(nested []ice.NestedField) []row.Field {
-	fields := make([]row.Field, len(nested))
-	for i, n := range nested {
-		f := row.Field{ID: n.ID, Name: n.Name, Doc: n.Doc, Required: n.Required}
-		switch t := n.Type.(type) {
-		case *ice.StructType:
-			f.Kind, f.Fields = row.Struct, fieldsOf(t.FieldList)
-		case *ice.ListType:
-			f.Kind, f.Elem = row.List, &fieldsOf([]ice.NestedField{t.ElementField()})[0]
-		default:
-			for kind, primitive := range primitives {
-				if kind != row.JSON && primitive.Equals(t) {
-					f.Kind = kind
-				}
-			}
-		}
-		fields[i] = f
-	}
-	return fields
-}

@@ -203,7 +203,8 @@ func TestADefinitionKeepsItsFieldIDsAndDocs(t *testing.T) {
 	must(t, lake.Ensure(t.Context(), changed))
 
 	_, metadata := stored(t, lake, changed)
-	got := FieldsOf(metadata.CurrentSchema())
+	got, err := (&scan.Table{Metadata: metadata}).Fields()
+	must(t, err)
 	if got[0].Doc != "A number" || got[1].ID != 9 || got[1].Elem.ID != 4 || got[1].Elem.Kind != row.Decimal || metadata.Properties()["comment"] != "Numbers" {
 		t.Errorf("got %+v", got)
 	}

@@ -124,7 +124,7 @@ func (d *draft) stage(ctx context.Context, extra map[string]string) error {
 	if err != nil {
 		return giveUp{err}
 	}
-	d.next = head{location: t.metadataPath("metadata.json"), spec: t.head.spec}
+	d.next = head{location: t.metadataPath("metadata.json"), fields: t.head.fields, spec: t.head.spec}
 	if d.next.metadata, err = withSnapshot(t.head, snapshot); err != nil {
 		return giveUp{err}
 	}
