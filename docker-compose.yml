@@ -42,6 +42,7 @@ services:
   check: {<<: *taplake, command: [worker, check, --listen, ":9090"]}
   merge: {<<: *taplake, command: [worker, merge, --listen, ":9090"]}
   derive: {<<: *taplake, command: [worker, derive, --listen, ":9090"]}
+  publish: {<<: *taplake, command: [worker, publish, --listen, ":9090"]}
   rebuild: {<<: *taplake, command: [worker, rebuild, --listen, ":9090"]}
 
   # Only sync sees the sources' secrets: the SOURCE_* variables of sources.env, if there is such a file.

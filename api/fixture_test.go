@@ -28,6 +28,8 @@ import (
 	"github.com/taplake/taplake/stages/derive"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/plan"
+	"github.com/taplake/taplake/stages/publish"
+	"github.com/taplake/taplake/stages/publish/finder"
 	"github.com/taplake/taplake/stages/rebuild"
 )
 
@@ -43,12 +45,13 @@ type fixture struct {
 
 // stages has every stage that a wait waits for.
 var stages = map[string]func(context.Context, *fixture) error{
-	plan.Name:   func(ctx context.Context, f *fixture) error { return plan.Run(ctx, f.env, f.lake) },
-	check.Name:  func(ctx context.Context, f *fixture) error { return check.Run(ctx, f.env) },
-	derive.Name: func(ctx context.Context, f *fixture) error { return derive.Run(ctx, f.env, f.lake) },
 	rebuild.Name: func(ctx context.Context, f *fixture) error {
 		return rebuild.Run(ctx, f.env, f.lake, rebuild.Options{Dir: f.dir})
 	},
+	plan.Name:    func(ctx context.Context, f *fixture) error { return plan.Run(ctx, f.env, f.lake) },
+	check.Name:   func(ctx context.Context, f *fixture) error { return check.Run(ctx, f.env) },
+	derive.Name:  func(ctx context.Context, f *fixture) error { return derive.Run(ctx, f.env, f.lake) },
+	publish.Name: func(ctx context.Context, f *fixture) error { return publish.Run(ctx, f.env, f.lake, f.dir) },
 	merge.Name: func(ctx context.Context, f *fixture) error {
 		// No record is committed in time unless a wait or the end of a load asks for it.
 		return merge.Run(ctx, f.env, f.lake, merge.Options{CommitEvery: time.Hour, Dir: f.dir})
@@ -63,6 +66,7 @@ func newFixture(t *testing.T) *fixture {
 		f.start(name)
 	}
 	server := &api.Server{Env: env, Lake: f.lake, AdminToken: api.NewSecret(), Version: "test"}
+	server.Finder = &finder.Finder{Env: env, Objects: f.lake.Objects, Dir: t.TempDir()}
 	listener := httptest.NewServer(server.Handler())
 	t.Cleanup(listener.Close)
 	f.client = &client.Client{URL: listener.URL, Token: server.AdminToken}

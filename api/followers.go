@@ -6,6 +6,7 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/worker"
 	"github.com/taplake/taplake/stages/derive"
+	"github.com/taplake/taplake/stages/publish"
 )
 
 // follower is a stage that comes after merge.
@@ -20,4 +21,5 @@ type follower struct {
 // return only when none of them is behind, and status and the metrics show their lag.
 var followers = []follower{
 	{derive.Name, derive.Behind},
+	{publish.Name, publish.Behind},
 }

@@ -9,6 +9,7 @@ var routes = []interface{ endpoint() Endpoint }{
 	ListTaps, GetTap, CreateTap, PatchTap, SwitchTap, SkipGap,
 	GetSendTarget, BeginLoad, SendRecords, EndLoad, ConfirmLoad, AwaitLoad,
 	RequestSyncs, ListSyncs, GetSync, CancelSync,
+	ListCatalogTables, ListCatalogColumns, ListCatalogForeignKeys, ListCatalogLoads, ListCatalogQuality, SearchCatalog, SearchRows,
 	RunQuery, CheckAccess, ConnectTrino, TrinoRules,
 	Status, AwaitTaps, ListQuarantine, ReplayQuarantine,
 	ListRebuilds, GetRebuild, ApproveRebuild, DeclineRebuild, AbortRebuild, AwaitRebuild, RequestRebuild, ScaleTap,

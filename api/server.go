@@ -12,6 +12,7 @@ import (
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/sql"
 	"github.com/taplake/taplake/stages/derive/access"
+	"github.com/taplake/taplake/stages/publish/finder"
 )
 
 // Server holds what the handlers work with.
@@ -25,6 +26,8 @@ type Server struct {
 	SQL sql.Engine
 	// Access says whether a reader can open single rows.
 	Access *access.Checker
+	// Finder answers row searches.
+	Finder *finder.Finder
 
 	// Draining is closed when the server stops, which ends waits early.
 	Draining <-chan struct{}

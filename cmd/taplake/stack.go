@@ -20,6 +20,8 @@ import (
 	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/sinks/sql/duckdb"
 	"github.com/taplake/taplake/stages/derive/access"
+	"github.com/taplake/taplake/stages/publish"
+	"github.com/taplake/taplake/stages/publish/finder"
 )
 
 // stack is the parts that a process has open, and the stages and listeners that run on them.
@@ -126,5 +128,6 @@ func (s *stack) newServer(ctx context.Context, adminToken string) *api.Server {
 	return &api.Server{
 		Env: s.env, Lake: s.lake, SQL: duckdb.New(s.lake.Objects), AdminToken: adminToken, Version: buildVersion(), Draining: ctx.Done(),
 		Access: access.NewChecker(s.env, s.lake.Objects),
+		Finder: &finder.Finder{Env: s.env, Objects: s.lake.Objects, Dir: publish.IndexDir(s.stateDir(publish.Name))},
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/taplake/taplake/stages/derive"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/plan"
+	"github.com/taplake/taplake/stages/publish"
 	"github.com/taplake/taplake/stages/rebuild"
 	"github.com/taplake/taplake/stages/sync"
 )
@@ -29,5 +30,8 @@ var stages = []stage{
 	{name: check.Name, run: func(ctx context.Context, s *stack) error { return check.Run(ctx, s.env) }},
 	{name: merge.Name, run: runMerge},
 	{name: derive.Name, run: func(ctx context.Context, s *stack) error { return derive.Run(ctx, s.env, s.lake) }},
+	{name: publish.Name, run: func(ctx context.Context, s *stack) error {
+		return publish.Run(ctx, s.env, s.lake, s.stateDir(publish.Name))
+	}},
 	{name: rebuild.Name, run: runRebuild},
 }

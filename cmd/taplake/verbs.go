@@ -21,6 +21,7 @@ var verbs = []func(*app) *cobra.Command{
 	(*app).tokenCommand,
 	(*app).workspaceCommand,
 	(*app).queryCommand,
+	(*app).searchCommand,
 	(*app).accessCommand,
 	(*app).trinoConfigCommand,
 	(*app).versionCommand,

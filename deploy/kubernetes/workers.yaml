@@ -53,6 +53,19 @@ spec:
 ---
 apiVersion: apps/v1
 kind: Deployment
+metadata: {name: taplake-publish}
+spec:
+  selector: {matchLabels: {app.kubernetes.io/component: taplake-publish}}
+  template:
+    metadata: {labels: {app.kubernetes.io/component: taplake-publish}}
+    spec:
+      containers:
+        - name: taplake
+          args: [worker, publish, --listen, ":9090"]
+          resources: {requests: {cpu: 500m, memory: 512Mi}, limits: {memory: 2Gi}}
+---
+apiVersion: apps/v1
+kind: Deployment
 metadata: {name: taplake-rebuild}
 spec:
   selector: {matchLabels: {app.kubernetes.io/component: taplake-rebuild}}

@@ -6,6 +6,6 @@ rule_files: [alerts.yml]
 scrape_configs:
   - job_name: taplake
     dns_sd_configs:
-      - names: [api, plan, check, merge, derive, rebuild, sync]
+      - names: [api, plan, check, merge, derive, publish, rebuild, sync]
         type: A
         port: 9090

@@ -56,7 +56,7 @@ func (s Shelf) open(dir string, queue *index.AnalysisQueue) (*scorch.Scorch, err
 		err = opened.Open()
 	}
 	if err != nil {
-		s.keepOnly(nil) // so that the next try starts from object storage
+		s.Empty() // so that the next try starts from object storage
 		return nil, fmt.Errorf("open the search index in %s: %w", dir, err)
 	}
 	return opened.(*scorch.Scorch), nil
@@ -149,3 +149,6 @@ func (s Shelf) keepOnly(files []File) {
 		}
 	}
 }
+
+// Empty deletes the cached files.
+func (s Shelf) Empty() { s.keepOnly(nil) }

@@ -9,8 +9,8 @@ import (
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/worker/workertest"
-	"github.com/taplake/taplake/sinks/objects/objectstest"
 	"github.com/taplake/taplake/sinks/iceberg/feed"
+	"github.com/taplake/taplake/sinks/objects/objectstest"
 	"github.com/taplake/taplake/stages/derive/derivetest"
 	"github.com/taplake/taplake/stages/derive/facts"
 	"github.com/taplake/taplake/stages/derive/tables"

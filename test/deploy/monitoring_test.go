@@ -77,7 +77,7 @@ func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 func TestLagShowsWhileAStageHasNoWorker(t *testing.T) {
 	c := harness.New(t)
 	api := c.StartAPI()
-	c.StartWorker("plan", "plan")
+	c.StartWorker("plan", "plan", "publish")
 	check := c.StartWorker("check", "check")
 	c.Apply(notes)
 	lagIs := func(stage string, want float64) {

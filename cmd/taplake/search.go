@@ -1,0 +1,61 @@
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/taplake/taplake/api"
+	"github.com/taplake/taplake/api/client"
+	"github.com/taplake/taplake/pipeline/limits"
+	"github.com/taplake/taplake/stages/publish/finder"
+)
+
+func (a *app) searchCommand() *cobra.Command {
+	var request api.SearchRequest
+	var inCatalog, asJSON bool
+	cmd := &cobra.Command{
+		Use:   "search TEXT",
+		Short: "Find rows by their text, or tables and columns by their descriptions",
+		Example: `  taplake search 'refund "wrong size"'
+  taplake search refund --as reader@example.com --json
+  taplake search revenue --catalog`,
+		Args: cobra.MinimumNArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if cmd.Flags().Changed("as") && strings.TrimSpace(request.As) == "" {
+				return usagef("--as needs a reader's email")
+			}
+			if request.Limit < 1 || request.Limit > limits.PageItems {
+				return usagef("--limit is from 1 to %d", limits.PageItems)
+			}
+			request.Text = strings.Join(args, " ")
+			hits, err := a.search(cmd.Context(), request, inCatalog)
+			if err != nil {
+				return err
+			}
+			if len(hits.Pending) > 0 {
+				a.warn("not searched, as their index is being built: " + strings.Join(hits.Pending, ", ") + "; `taplake status --wait` waits for that")
+			}
+			return printList(a, hits.Items, asJSON, []any{"TABLE", "KEY", "SNIPPET"}, func(h finder.Hit) []any { return []any{h.Table, h.Key, h.Snippet} })
+		},
+	}
+	f := cmd.Flags()
+	f.StringVar(&request.As, "as", "", "find only what this `email` could open in the source")
+	f.BoolVar(&inCatalog, "catalog", false, "search the names, titles, descriptions and purposes of tables and columns")
+	f.StringVar(&request.Connection, "connection", "", "only in the connection with this `name`")
+	f.IntVar(&request.Limit, "limit", limits.DefaultPageItems, "the most hits to show")
+	f.BoolVar(&asJSON, "json", false, "print one JSON object a line")
+	return cmd
+}
+
+func (a *app) search(ctx context.Context, request api.SearchRequest, inCatalog bool) (api.Hits, error) {
+	c, err := a.connect(ctx)
+	if err != nil {
+		return api.Hits{}, err
+	}
+	if inCatalog {
+		return client.Call(ctx, c, api.SearchCatalog, request.SearchTerms)
+	}
+	return client.Call(ctx, c, api.SearchRows, request)
+}

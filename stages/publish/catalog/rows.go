@@ -1,0 +1,87 @@
+// Package catalog defines providers.catalog.*, works out its rows, and reads and searches them.
+package catalog
+
+// Name is the table that a row is about. Every row starts with one.
+type Name struct {
+	SchemaName string `json:"schemaName" doc:"A connection, or quarantine, identity, access or catalog"`
+	TableName  string `json:"tableName" doc:"The table's name in SQL"`
+}
+
+func (n Name) about() Name { return n }
+
+// Table is a row of catalog.tables.
+type Table struct {
+	Name
+	Title       *string `json:"title" doc:"A short title"`
+	Purpose     *string `json:"purpose" doc:"Why one uses the data, in Markdown"`
+	Icon        *string `json:"icon" doc:"The name of an icon"`
+	DataKind    *string `json:"dataKind" doc:"snapshot, changelog or event, for a table of a tap"`
+	ParentTable *string `json:"parentTable" doc:"The main table of a child table"`
+	RowCount    int64   `json:"rowCount" doc:"How many rows it has now"`
+	Description *string `json:"description" doc:"What its rows are"`
+	Tap         *string `json:"tap" doc:"The tap that fills it, for a main or child table"`
+}
+
+// Column is a row of catalog.columns.
+type Column struct {
+	Name
+	ColumnName   string  `json:"columnName" doc:"The column's name in SQL"`
+	Type         string  `json:"type" doc:"string, long, double, boolean, date, timestamptz, decimal, json, struct, list or binary"`
+	SourcePath   *string `json:"sourcePath" doc:"The JSON Pointer of its field in the record, with * for an element's place"`
+	Title        *string `json:"title" doc:"The field's title"`
+	Description  *string `json:"description" doc:"The field's description"`
+	Purpose      *string `json:"purpose" doc:"The field's x-purpose, in Markdown"`
+	Icon         *string `json:"icon" doc:"The field's x-icon"`
+	IsKey        bool    `json:"isKey" doc:"Whether it is part of the table's key"`
+	IsOrdering   bool    `json:"isOrdering" doc:"Whether it picks the newer version of a row"`
+	SemanticRole *string `json:"semanticRole" doc:"The field's x-semantic-role"`
+	Lineage      *string `json:"lineage" doc:"injected_by_parent or synthetic, if the source did not send the value"`
+	Position     int64   `json:"position" doc:"Its place in the table, from 1"`
+}
+
+// ForeignKey is a row of catalog.foreign_keys.
+type ForeignKey struct {
+	Name
+	ColumnName string `json:"columnName" doc:"The column that refers"`
+	RefTable   string `json:"refTable" doc:"The table that it refers to, in the same schema"`
+	RefColumn  string `json:"refColumn" doc:"That table's key, or the person email of a directory"`
+}
+
+// Load is a row of catalog.loads.
+type Load struct {
+	Name
+	LoadID      int64  `json:"loadId" doc:"The load; 0 has the records that came before any load"`
+	State       string `json:"state" doc:"open, held, short or done"`
+	New         int64  `json:"new" doc:"Records with a key that had no row"`
+	Changed     int64  `json:"changed" doc:"Records that won, with another fingerprint"`
+	Unchanged   int64  `json:"unchanged" doc:"Records with the fingerprint of the row that was there"`
+	Stale       int64  `json:"stale" doc:"Records that lost to a newer version"`
+	Deleted     int64  `json:"deleted" doc:"Rows that a tombstone or absence deleted"`
+	Quarantined int64  `json:"quarantined" doc:"Records that check refused"`
+	IsFull      bool   `json:"isFull" doc:"Whether it ended as a full load"`
+}
+
+// Quality is a row of catalog.quality.
+type Quality struct {
+	Name
+	ColumnName  *string `json:"columnName" doc:"The column; null for a rule about more than one"`
+	CheckName   string  `json:"checkName" doc:"The check, or nulled: and the keyword that failed"`
+	FailingRows int64   `json:"failingRows" doc:"How many current rows fail it"`
+}
+
+// The tables of the catalog. Their columns are numbered in order, so a row may gain fields only at its end.
+var (
+	Tables      = define[Table]("tables", "Each table, with its reader text and size", 2)
+	Columns     = define[Column]("columns", "Each column of each table", 3)
+	ForeignKeys = define[ForeignKey]("foreign_keys", "Each column that refers to a row of a table", 3)
+	Loads       = define[Load]("loads", "Each load of each tap, and what became of its records", 3)
+	Qualities   = define[Quality]("quality", "How many rows fail each data quality check", 4)
+)
+
+// optional is null for empty text.
+func optional[T ~string](text T) *string {
+	if text == "" {
+		return nil
+	}
+	return new(string(text))
+}

@@ -1,0 +1,68 @@
+package catalog
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/sinks/search"
+	"github.com/taplake/taplake/stages/derive/scope"
+)
+
+// Match is a table, or a column of one, whose reader text has what was searched for.
+type Match struct {
+	Name
+	// Column is empty for the table itself. It has a dot before each field of a struct or list.
+	Column  string
+	Snippet string
+	rank    int
+}
+
+// Search reads the names, titles, descriptions and purposes in the plans of a workspace. Matches in a
+// name or title come first, and among equals tables come before columns.
+func Search(w *scope.Workspace, q search.Query, limit int) []Match {
+	s := &searcher{query: q}
+	for _, subject := range subjects(w) {
+		if subject.tap != nil {
+			s.table = subject.name()
+			s.consider("", subject.table.Name, subject.table.Docs)
+			s.columns("", subject.table.Columns)
+		}
+	}
+	slices.SortStableFunc(s.matches, func(a, b Match) int { return cmp.Compare(a.rank, b.rank) })
+	return s.matches[:min(len(s.matches), limit)]
+}
+
+type searcher struct {
+	query   search.Query
+	table   Name
+	matches []Match
+}
+
+func (s *searcher) columns(prefix string, columns []tableplan.Column) {
+	for i := range columns {
+		c := &columns[i]
+		if c.Origin != tableplan.FromRecord {
+			continue
+		}
+		s.consider(prefix+c.Name, c.Name, tableplan.Docs{Title: c.Title, Description: c.Description, Purpose: c.Purpose})
+		for c.Elem != nil {
+			c = c.Elem
+		}
+		s.columns(prefix+columns[i].Name+".", c.Fields)
+	}
+}
+
+func (s *searcher) consider(column, name string, docs tableplan.Docs) {
+	texts := slices.DeleteFunc([]string{docs.Title, docs.Description, docs.Purpose}, func(text string) bool { return text == "" })
+	snippet, found := s.query.Find(strings.Join(append([]string{name}, texts...), " — "))
+	if !found {
+		return
+	}
+	m := Match{Name: s.table, Column: column, Snippet: snippet, rank: min(len(column), 1)}
+	if _, inHeading := s.query.Find(name + " " + docs.Title); !inHeading {
+		m.rank += 2
+	}
+	s.matches = append(s.matches, m)
+}

@@ -1,0 +1,104 @@
+package embeds
+
+import (
+	"encoding/binary"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/sinks/iceberg/feed"
+)
+
+func (n node) get(ref tableplan.Ref) node {
+	if !ref.Stored() {
+		return node{}
+	}
+	return n.at(ref.Column).at(ref.Inside)
+}
+
+// text is all that is indexed of a row.
+func (s *Spec) text(root node, children []feed.Child) string {
+	if s.richText() {
+		var b strings.Builder
+		writeRichText(&b, root)
+		return strings.TrimSpace(b.String())
+	}
+	var texts, shown []string
+	for i := range s.Texts {
+		e := &s.Texts[i]
+		var pieces []string
+		for _, item := range s.items(e, root, children) {
+			pieces = appendText(pieces, piece(e, item))
+		}
+		for _, context := range values(root, e.Context) {
+			if len(pieces) > 0 && !slices.Contains(shown, context) {
+				texts, shown = append(texts, context), append(shown, context)
+			}
+		}
+		texts = append(texts, pieces...)
+	}
+	return strings.Join(texts, "\n")
+}
+
+// items lists the objects that an embed's text is in: the row, or the elements of an array.
+func (s *Spec) items(e *tableplan.Embed, root node, children []feed.Child) (items []node) {
+	switch {
+	case e.Array == nil:
+		return []node{root}
+	case e.Array.Table == "":
+		return root.get(e.Array.Ref).elements()
+	}
+	table := s.child(e.Array.Table)
+	for _, child := range children {
+		if child.Table == table {
+			items = append(items, rowNode(child.Row, s.Children[table].Fields))
+		}
+	}
+	return items
+}
+
+// piece is an item's text after its context and label, or empty if it has no text.
+func piece(e *tableplan.Embed, item node) string {
+	read := node.plain
+	if e.Format == tableplan.ADF {
+		read = adfText
+	}
+	text := read(item.get(e.Text))
+	if strings.TrimSpace(text) == "" {
+		return ""
+	}
+	for _, label := range values(item, given(e.Label)) {
+		text = label + ": " + text
+	}
+	return strings.Join(append(values(item, e.ItemContext), text), "\n")
+}
+
+func values(n node, refs []tableplan.Ref) (texts []string) {
+	for _, ref := range refs {
+		texts = appendText(texts, n.get(ref).plain())
+	}
+	return texts
+}
+
+// orderOf is bytes that sort as the values of ref do, with null last.
+func orderOf(root node, ref tableplan.Ref) []byte {
+	const signBit = 1 << 63
+	value, present := root.get(ref), []byte{0}
+	switch {
+	case value.scalar == nil:
+		return []byte{1}
+	case ref.Kind == row.Long || ref.Kind == row.Timestamp:
+		return binary.BigEndian.AppendUint64(present, uint64(row.LongOf(value.scalar))^signBit)
+	case ref.Kind == row.Double:
+		bits := uint64(row.LongOf(value.scalar))
+		if bits&signBit != 0 {
+			return binary.BigEndian.AppendUint64(present, bits^math.MaxUint64)
+		}
+		return binary.BigEndian.AppendUint64(present, bits^signBit)
+	case ref.Kind == row.Decimal:
+		return append(append(present, value.scalar[1]^0x80), value.scalar[2:]...)
+	}
+	return append(present, value.text...)
+}

@@ -1,0 +1,112 @@
+// Package publish is the stage that keeps providers.catalog.* and the search indexes current. A workspace
+// has one unit of work for its catalog, and a few among which its taps' indexes are shared out, so a slow
+// index holds up neither the catalog nor merge. The rules are in the subpackages catalog, quality and embeds.
+package publish
+
+import (
+	"context"
+	"path/filepath"
+	"time"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/limits"
+	"github.com/taplake/taplake/pipeline/worker"
+	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/stages/derive"
+	"github.com/taplake/taplake/stages/merge/keyindex"
+)
+
+// Name is that of the consumer group.
+const Name = "publish"
+
+// lanes is how many units share a workspace's indexes.
+const lanes = 4
+
+// IndexDir is where the files of search indexes are cached, within the stage's folder.
+func IndexDir(dir string) string { return filepath.Join(dir, "search") }
+
+// Run publishes this worker's share of the workspaces until ctx ends. What it keeps in dir only makes it faster.
+func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, dir string) error {
+	pool := keyindex.NewPool(filepath.Join(dir, "quality"), limits.QualityBytes)
+	defer pool.Close()
+	return worker.RunGroup(ctx, env, worker.Group{
+		Name: Name, Scope: worker.Workspaces,
+		Units: func(control.Tap) []worker.Unit { return worker.Partitions("", 1+lanes) },
+		Run: func(ctx context.Context, tap control.Tap, partition int) error {
+			u := unit{env, lake, tap.Workspace}
+			if partition == 0 {
+				return (&cataloger{unit: u, pool: pool}).run(ctx)
+			}
+			return newIndexer(u, IndexDir(dir), partition-1).run(ctx)
+		},
+	})
+}
+
+// Behind counts the commits of a tap that the catalog or its index has yet to show. It is at least one
+// while they do not show the tap's plan.
+func Behind(ctx context.Context, env *worker.Env, tap control.Tap) (int64, error) {
+	p, err := env.DB.PublishProgress(ctx, tap.ID)
+	if err != nil {
+		return 0, err
+	}
+	behind := tap.CommitSeq - p.Seq
+	if p.IndexStamp != "" {
+		behind = max(behind, tap.CommitSeq-p.Index.Seq)
+	}
+	olderPlan := p.Generation < tap.Generation || p.Generation == tap.Generation && p.PlanVersion < tap.PlanVersion
+	timeHasCome := p.DueAt != 0 && p.DueAt <= time.Now().Unix()
+	if behind > 0 || olderPlan || timeHasCome || p.Departed > 0 || p.IndexStamp != "" && p.Index.Stamp != p.IndexStamp {
+		return max(behind, 1), nil
+	}
+	derived, err := env.DB.Cursor(ctx, derive.Name, tap.ID)
+	if !derived.SeenWhole {
+		return 0, err
+	}
+	return max(0, min(derived.Seq, tap.CommitSeq)-p.DerivedSeq), nil
+}
+
+// unit is what every unit of work has.
+type unit struct {
+	env       *worker.Env
+	lake      *iceberg.Lake
+	workspace string
+}
+
+// wait returns at a notice that may be about the workspace, at a poll, or when also is closed.
+func (u unit) wait(ctx context.Context, notices <-chan worker.Notice, poll <-chan time.Time, also <-chan struct{}) {
+	for {
+		select {
+		case notice := <-notices:
+			if t, known := u.env.Taps.Get(notice.TapID); known {
+				notice.Workspace = t.Workspace
+			}
+			if notice.Workspace != "" && notice.Workspace != u.workspace {
+				continue
+			}
+		case <-also:
+		case <-poll:
+		case <-ctx.Done():
+		}
+		for len(notices) > 0 {
+			<-notices
+		}
+		return
+	}
+}
+
+// count records the work that a commit did for a tap.
+func (u unit) count(tap control.Tap, rows int, began time.Time) {
+	u.env.Metrics.Records.WithLabelValues(Name, tap.Label()).Add(float64(rows))
+	u.env.Metrics.CommitSeconds.WithLabelValues(Name, tap.Label()).Observe(time.Since(began).Seconds())
+}
+
+// blame notes an error in a tap's status.
+func (u unit) blame(ctx context.Context, tapID string, err error) {
+	if ctx.Err() == nil {
+		_ = u.env.DB.NoteTapError(ctx, tapID, Name+": "+err.Error()) // the log has it in any case
+	}
+}
+
+func (u unit) announce(ctx context.Context) {
+	u.env.Notices.Send(ctx, worker.Notice{Kind: worker.Published, Workspace: u.workspace})
+}
