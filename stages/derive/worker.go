@@ -16,7 +16,7 @@ import (
 )
 
 // Name is that of the consumer group, and of the follower of commit logs.
-const Name = "derive"
+const Name = scope.Follower
 
 // Run derives this worker's share of the workspaces until ctx ends.
 func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake) error {

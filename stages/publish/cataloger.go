@@ -11,7 +11,6 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
-	"github.com/taplake/taplake/stages/derive"
 	"github.com/taplake/taplake/stages/derive/scope"
 	"github.com/taplake/taplake/stages/merge/keyindex"
 	"github.com/taplake/taplake/stages/publish/catalog"
@@ -103,7 +102,7 @@ func (c *cataloger) close() {
 func (c *cataloger) step(ctx context.Context, now time.Time) (again bool, err error) {
 	r := &round{cataloger: c, now: now, began: time.Now(), changes: c.writer.Changes(), commits: map[string]int64{}, read: map[*scope.Tap]int{}}
 	// These come first, so that the derived tables are no older than they say.
-	if r.derived, err = c.env.DB.WorkspaceCursors(ctx, derive.Name, c.workspace); err != nil {
+	if r.derived, err = c.env.DB.WorkspaceCursors(ctx, scope.Follower, c.workspace); err != nil {
 		return false, err
 	}
 	if r.workspace, err = scope.Read(ctx, c.env, c.workspace); err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
-	"github.com/taplake/taplake/stages/derive"
+	"github.com/taplake/taplake/stages/derive/scope"
 	"github.com/taplake/taplake/stages/merge/keyindex"
 )
 
@@ -58,7 +58,7 @@ func Behind(ctx context.Context, env *worker.Env, tap control.Tap) (int64, error
 	if behind > 0 || olderPlan || timeHasCome || p.Departed > 0 || p.IndexStamp != "" && p.Index.Stamp != p.IndexStamp {
 		return max(behind, 1), nil
 	}
-	derived, err := env.DB.Cursor(ctx, derive.Name, tap.ID)
+	derived, err := env.DB.Cursor(ctx, scope.Follower, tap.ID)
 	if !derived.SeenWhole {
 		return 0, err
 	}

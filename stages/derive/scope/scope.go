@@ -11,6 +11,9 @@ import (
 	"github.com/taplake/taplake/pipeline/tableplan"
 )
 
+// Follower is the name under which derive follows commit logs.
+const Follower = "derive"
+
 // format is part of every stamp. Raising it has everything derived again.
 const format = 1
 
