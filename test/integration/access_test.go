@@ -77,25 +77,25 @@ func TestReadersSeeWhatTheyCouldOpenInTheSource(t *testing.T) {
 		}
 		c.Wait()
 		harness.Eventually(t, time.Minute, func() error {
-			_, err := trino.As(owner).Try("SELECT 1 FROM vault.text")
+			_, err := trino.As(owner).Try("SELECT 1 FROM providers.vault.text")
 			return err
 		})
 		for tap := range keyTypes {
-			sees(t, owner, "SELECT owner FROM vault."+tap, owner)
+			sees(t, owner, "SELECT owner FROM providers.vault."+tap, owner)
 		}
-		sees(t, other, "SELECT owner FROM vault.text")
+		sees(t, other, "SELECT owner FROM providers.vault.text")
 	})
 	t.Run("metadata leaks nothing", func(t *testing.T) { leaksNothing(t, trino) })
 	t.Run("a row made private is closed with derive stopped", func(t *testing.T) {
 		derive.Stop()
 		putInVault(c, "text", other)
 		harness.Eventually(t, time.Minute, func() error {
-			if got := c.Column("SELECT owner FROM vault.text"); got[0] != other {
+			if got := c.Column("SELECT owner FROM providers.vault.text"); got[0] != other {
 				return fmt.Errorf("the owner is %s", got)
 			}
 			return nil
 		})
-		const query = "SELECT owner FROM vault.text UNION ALL SELECT parent_pk FROM vault.text__lines ORDER BY 1"
+		const query = "SELECT owner FROM providers.vault.text UNION ALL SELECT parent_pk FROM providers.vault.text__lines ORDER BY 1"
 		sees(t, owner, query)
 		sees(t, other, query)
 		c.StartWorker("derive", "derive")
@@ -108,13 +108,13 @@ func TestReadersSeeWhatTheyCouldOpenInTheSource(t *testing.T) {
 // leaksNothing asks, as a reader who cannot open the only row of vault.text, for all that Trino knows of the table.
 func leaksNothing(t *testing.T, trino *harness.Trino) {
 	operator := trino.As("taplake")
-	snapshots := operator.Rows(`SELECT snapshot_id FROM vault."text$snapshots" ORDER BY committed_at`)
+	snapshots := operator.Rows(`SELECT snapshot_id FROM providers.vault."text$snapshots" ORDER BY committed_at`)
 	denied := []string{
-		fmt.Sprintf("SELECT * FROM TABLE(system.table_changes('vault', 'text', %s, %[1]s))", snapshots[0]),
-		"CREATE VIEW vault.v AS SELECT * FROM vault.text", "DELETE FROM vault.text",
+		fmt.Sprintf("SELECT * FROM TABLE(providers.system.table_changes('vault', 'text', %s, %[1]s))", snapshots[0]),
+		"CREATE VIEW providers.vault.v AS SELECT * FROM providers.vault.text", "DELETE FROM providers.vault.text",
 	}
 	for _, suffix := range []string{"files", "partitions", "manifests", "snapshots", "history", "properties", "refs"} {
-		denied = append(denied, `SELECT * FROM vault."text$`+suffix+`"`)
+		denied = append(denied, `SELECT * FROM providers.vault."text$`+suffix+`"`)
 	}
 	for _, query := range denied {
 		if rows, err := trino.As(other).Try(query); err == nil || !strings.Contains(err.Error(), "Access Denied") {
@@ -122,16 +122,16 @@ func leaksNothing(t *testing.T, trino *harness.Trino) {
 		}
 	}
 	for _, query := range []string{
-		"SHOW STATS FOR vault.text", "SHOW STATS FOR (SELECT * FROM vault.text)", "EXPLAIN SELECT * FROM vault.text",
-		"SELECT 1 FROM vault.text WHERE CAST('x' || CAST(secret AS varchar) AS integer) = 1",
-		"SELECT max(secret) FROM vault.text", "SELECT * FROM vault.text FOR VERSION AS OF " + snapshots[len(snapshots)-1],
+		"SHOW STATS FOR providers.vault.text", "SHOW STATS FOR (SELECT * FROM providers.vault.text)", "EXPLAIN SELECT * FROM providers.vault.text",
+		"SELECT 1 FROM providers.vault.text WHERE CAST('x' || CAST(secret AS varchar) AS integer) = 1",
+		"SELECT max(secret) FROM providers.vault.text", "SELECT * FROM providers.vault.text FOR VERSION AS OF " + snapshots[len(snapshots)-1],
 	} {
 		if rows, err := trino.As(other).Try(query); err != nil || strings.Contains(fmt.Sprint(rows), "73501") {
 			t.Errorf("%s gave %v, %v", query, rows, err)
 		}
 	}
-	if rows, err := trino.As("no-email").Try("SELECT * FROM vault.text"); err == nil {
+	if rows, err := trino.As("no-email").Try("SELECT * FROM providers.vault.text"); err == nil {
 		t.Errorf("a user who is no reader got %v", rows)
 	}
-	harness.SameRows(t, "the operator's view", operator.Rows("SELECT secret FROM vault.text"), []string{"73501"})
+	harness.SameRows(t, "the operator's view", operator.Rows("SELECT secret FROM providers.vault.text"), []string{"73501"})
 }

@@ -3,13 +3,13 @@ package derivetest
 import "slices"
 
 // Probe is a query for DuckDB or Trino that lists what a reader sees, in the column seen.
-const Probe = `SELECT 'files ' || id AS seen FROM docs.files
-	UNION ALL SELECT 'notes ' || parent_pk FROM docs.files__notes
-	UNION ALL SELECT 'folders ' || CAST(id AS varchar) FROM docs.folders
-	UNION ALL SELECT 'groups ' || id FROM docs.groups
-	UNION ALL SELECT 'people ' || id FROM hub.people
-	UNION ALL SELECT 'accounts ' || account_id FROM identity.accounts
-	UNION ALL SELECT 'grants ' || resource_id FROM access.grants
+const Probe = `SELECT 'files ' || id AS seen FROM providers.docs.files
+	UNION ALL SELECT 'notes ' || parent_pk FROM providers.docs.files__notes
+	UNION ALL SELECT 'folders ' || CAST(id AS varchar) FROM providers.docs.folders
+	UNION ALL SELECT 'groups ' || id FROM providers.docs.groups
+	UNION ALL SELECT 'people ' || id FROM providers.hub.people
+	UNION ALL SELECT 'accounts ' || account_id FROM providers.identity.accounts
+	UNION ALL SELECT 'grants ' || resource_id FROM providers.access.grants
 	ORDER BY 1`
 
 // Seen is what Probe should give a reader.
