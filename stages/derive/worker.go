@@ -6,6 +6,7 @@ package derive
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/taplake/taplake/pipeline/control"
@@ -34,7 +35,8 @@ type workspaceWorker struct {
 	env       *worker.Env
 	lake      *iceberg.Lake
 	workspace string
-	deriver   *deriver // nil until there is something to derive
+	followed  []*scope.Tap // as of the last step
+	deriver   *deriver     // nil until there is something to derive
 }
 
 func (w *workspaceWorker) run(ctx context.Context) error {
@@ -61,6 +63,7 @@ func (w *workspaceWorker) step(ctx context.Context) (worked bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	w.followed = progress.Followed()
 	behind, due := progress.work()
 	select {
 	case <-w.compacted():
@@ -107,7 +110,7 @@ func (w *workspaceWorker) wait(ctx context.Context, notices <-chan worker.Notice
 	for {
 		select {
 		case notice := <-notices:
-			if t, known := w.env.Taps.Get(notice.TapID); known && t.Workspace != w.workspace {
+			if notice.Kind == worker.Committed && !slices.ContainsFunc(w.followed, func(t *scope.Tap) bool { return t.ID == notice.TapID }) {
 				continue
 			}
 		case <-w.compacted():

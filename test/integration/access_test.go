@@ -58,13 +58,13 @@ func TestReadersSeeWhatTheyCouldOpenInTheSource(t *testing.T) {
 	}
 	t.Run("random organisations", func(t *testing.T) {
 		org, client := derivetest.NewOrg(3), c.Client()
-		for _, count := range []int{150, 40} {
+		for round, count := range []int{150, 40} {
 			for _, change := range org.Change(count) {
 				record := &kgo.Record{Topic: c.Topic(change.Connection, change.Tap), Key: []byte(change.Key), Value: change.Value}
 				harness.Check(t, client.ProduceSync(t.Context(), record).FirstErr())
 			}
 			c.Wait()
-			for _, reader := range derivetest.Readers[:4] {
+			for _, reader := range derivetest.Readers[2*round : 2*round+2] {
 				sees(t, reader, derivetest.Probe, org.Seen(reader)...)
 			}
 		}

@@ -103,6 +103,22 @@ type Change struct {
 	Value                []byte
 }
 
+// Record is the Value or, for a deletion, a record with only the key.
+func (c Change) Record() []byte {
+	if c.Value != nil {
+		return c.Value
+	}
+	return c.encode(map[string]any{})
+}
+
+func (c Change) encode(fields map[string]any) []byte {
+	if fields["id"] = c.Key; c.Tap == "folders" {
+		fields["id"] = json.Number(c.Key)
+	}
+	text, _ := json.Marshal(fields) // it holds only what JSON can
+	return text
+}
+
 // Change makes so many changes to rows of any taps.
 func (o *Org) Change(count int) (changes []Change) {
 	taps := slices.Sorted(maps.Keys(sizes))
@@ -115,11 +131,7 @@ func (o *Org) Change(count int) (changes []Change) {
 			delete(o.rows[c.Tap], c.Key)
 		} else {
 			o.rows[c.Tap][c.Key] = o.record(c.Tap)
-			fields := o.rows[c.Tap][c.Key].fields(c.Tap)
-			if fields["id"] = c.Key; c.Tap == "folders" {
-				fields["id"] = json.Number(c.Key)
-			}
-			c.Value, _ = json.Marshal(fields) // it holds only what JSON can
+			c.Value = c.encode(o.rows[c.Tap][c.Key].fields(c.Tap))
 		}
 		changes = append(changes, c)
 	}

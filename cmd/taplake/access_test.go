@@ -1,0 +1,169 @@
+//go:build cgo
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"regexp"
+	"slices"
+	"testing"
+
+	"github.com/spf13/cobra"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/taplake/taplake/api"
+	"github.com/taplake/taplake/api/client"
+	"github.com/taplake/taplake/sinks/sql/result"
+	"github.com/taplake/taplake/stages/derive/derivetest"
+	"github.com/taplake/taplake/stages/plan/planner"
+)
+
+// embedded is a whole stack inside the test's process.
+type embedded struct {
+	*testing.T
+	app    *app
+	client *client.Client
+}
+
+func withEmbedded(t *testing.T, test func(embedded)) {
+	a := &app{stdout: io.Discard, stderr: io.Discard}
+	root := a.root()
+	root.AddCommand(&cobra.Command{Use: "test", RunE: a.connected(func(_ *cobra.Command, c *client.Client, _ []string) error {
+		test(embedded{t, a, c})
+		return nil
+	})})
+	root.SetArgs([]string{"test", "--data", t.TempDir()})
+	defer a.close()
+	embedded{T: t}.check(root.ExecuteContext(context.WithoutCancel(t.Context())))
+}
+
+func (e embedded) check(err error) {
+	e.Helper()
+	if err != nil {
+		e.Fatal(err)
+	}
+}
+
+func (e embedded) apply(text []byte) {
+	p, err := planner.Parse(text)
+	e.check(err)
+	var request api.ApplyRequest
+	request.Plugin, err = json.Marshal(p)
+	e.check(err)
+	_, err = client.Call(e.Context(), e.client, api.Apply, request)
+	e.check(err)
+}
+
+func (e embedded) send(tap string, tombstones bool, lines []byte) {
+	s, err := e.app.newSender(e.Context(), tap, 0, sendOptions{tombstones: tombstones})
+	e.check(err)
+	e.check(s.finish(e.Context(), s.read(e.Context(), "changes.jsonl", bytes.NewReader(lines))))
+}
+
+// change sends the last change to each row, as a load of records and one of tombstones for each tap.
+func (e embedded) change(changes []derivetest.Change) {
+	type load struct {
+		tap        string
+		tombstones bool
+	}
+	loads, seen := map[load][]byte{}, map[string]bool{}
+	for _, c := range slices.Backward(changes) {
+		l := load{c.Connection + "." + c.Tap, c.Value == nil}
+		if !seen[l.tap+c.Key] {
+			seen[l.tap+c.Key], loads[l] = true, append(append(loads[l], c.Record()...), '\n')
+		}
+	}
+	for l, lines := range loads {
+		e.send(l.tap, l.tombstones, lines)
+	}
+}
+
+func (e embedded) column(reader, query string) (values []string) {
+	e.Helper()
+	var out result.Buffer
+	e.check(queryAPI(e.Context(), e.client, api.QueryRequest{SQL: query, As: reader}, &out))
+	for _, row := range out.Rows {
+		var value string
+		e.check(json.Unmarshal([]byte(row[0]), &value))
+		values = append(values, value)
+	}
+	return values
+}
+
+func TestQueryAndAccessCheckAgreeWithTheModel(t *testing.T) {
+	withEmbedded(t, func(e embedded) {
+		e.apply(derivetest.Docs)
+		e.apply(derivetest.Hub)
+		org := derivetest.NewOrg(11)
+		for _, count := range []int{150, 30, 30} {
+			e.change(org.Change(count))
+			for _, reader := range derivetest.Readers {
+				if got, want := e.column(reader, derivetest.Probe), org.Seen(reader); !slices.Equal(got, want) {
+					t.Errorf("%s sees\n%v\nand not\n%v", reader, got, want)
+				}
+				for _, key := range derivetest.Keys("files") {
+					got, err := client.Call(t.Context(), e.client, api.CheckAccess, api.AccessRequest{Reader: reader, Connection: "docs", Tap: "files", Key: key})
+					if want := org.Level(reader, "files", key); err != nil || got.Level != want {
+						t.Errorf("%s on %s: got %+v, %v, want %s", reader, key, got, err, want)
+					}
+				}
+			}
+		}
+	})
+}
+
+func TestTheManualsExamplesOpenWhatTheySay(t *testing.T) {
+	examples := []struct {
+		records     [][2]string
+		table, open string
+	}{
+		{[][2]string{
+			{"users", `{"id": "u", "primaryEmail": "r@x.test", "groups": ["g"]}`},
+			{"files", `{"id": "top", "permissions": [{"type": "group", "address": "g", "role": "reader"}]} {"id": "in", "parents": ["top"]}
+				{"id": "link", "permissions": [{"type": "domain", "domain": "x.test", "role": "reader"}]}`},
+		}, "files", "in top"},
+		{[][2]string{
+			{"members", `{"id": 1, "email": "r@x.test"}`}, {"teams", `{"id": 2, "parentId": 3} {"id": 3}`},
+			{"team_members", `{"id": "m", "team": 2, "user": 1}`}, {"repositories", `{"name": "ours"} {"name": "theirs"}`},
+			{"team_repositories", `{"id": "t", "repository": "ours", "team": 3, "permission": "pull"}`},
+			{"issues", `{"id": 7, "repository": "ours"} {"id": 8, "repository": "theirs"}`},
+		}, "issues", "7"},
+		{[][2]string{
+			{"users", `{"id": "u", "email": "r@x.test"}`},
+			{"channels", `{"id": "a", "isPrivate": false} {"id": "b", "isPrivate": true, "members": ["u"]} {"id": "c", "isPrivate": true}`},
+			{"messages", `{"id": "1", "channel": "a"} {"id": "2", "channel": "b"} {"id": "3", "channel": "c"}`},
+		}, "messages", "1 2"},
+	}
+	withEmbedded(t, func(e embedded) {
+		manual, err := os.ReadFile("../../docs/access.md")
+		e.check(err)
+		for i, block := range regexp.MustCompile("(?s)```yaml\n(.*?)```").FindAllSubmatch(manual, -1) {
+			slug, example := string(rune('a'+i)), examples[i]
+			e.apply(e.pluginOf(slug, block[1]))
+			for _, load := range example.records {
+				e.send(slug+"."+load[0], false, regexp.MustCompile(`\}\s+\{`).ReplaceAll([]byte(load[1]), []byte("}\n{")))
+			}
+			got := e.column("r@x.test", "SELECT string_agg(id::text, ' ' ORDER BY id) FROM "+slug+"."+example.table)
+			if got[0] != example.open {
+				t.Errorf("example %d opens %q, want %q", i+1, got[0], example.open)
+			}
+		}
+	})
+}
+
+// pluginOf makes a plugin of the properties of each tap.
+func (e embedded) pluginOf(slug string, properties []byte) []byte {
+	var byTap map[string]any
+	e.check(yaml.Unmarshal(properties, &byTap))
+	var taps []any
+	for name, fields := range byTap {
+		taps = append(taps, map[string]any{"name": name, "schema": map[string]any{"type": "object", "properties": fields}})
+	}
+	text, err := json.Marshal(map[string]any{"slug": slug, "taps": taps})
+	e.check(err)
+	return text
+}
