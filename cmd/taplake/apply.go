@@ -20,10 +20,12 @@ func (a *app) applyCommand() *cobra.Command {
 		Use:   "apply PLUGIN",
 		Short: "Register or update a plugin and its connection",
 		Long: `Register or update a plugin and its connection, and print each tap's topic.
-It returns once the tables exist and records are checked by the new plan.`,
+It returns once the tables exist and records are checked by the new plan.
+` + pluginHelp(),
 		Example: `  taplake apply shop.yaml
-  taplake apply shop.yaml --connection shop_eu --config eu.yaml`,
-		Args: cobra.ExactArgs(1),
+  taplake apply shop.yaml --connection shop_eu --config eu.yaml
+  taplake apply github --config github.yaml`,
+		Args: cobra.ExactArgs(1), ValidArgsFunction: completePlugin,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			request, err := applyRequest(args[0], configFile)
 			if err != nil {

@@ -14,9 +14,9 @@ func (a *app) planCommand() *cobra.Command {
 		Use:   "plan PLUGIN",
 		Short: "Show the tables that a plugin makes",
 		Long: "Show the tables that a plugin makes, or every problem for which apply would refuse it.\n" +
-			"It needs no running stack, and changes nothing.",
-		Example: "  taplake plan linear.yaml\n  taplake plan linear.yaml --against linear-v1.yaml",
-		Args:    cobra.ExactArgs(1),
+			"It needs no running stack, and changes nothing.\n" + pluginHelp(),
+		Example: "  taplake plan github\n  taplake plan shop.yaml --against shop-v1.yaml",
+		Args:    cobra.ExactArgs(1), ValidArgsFunction: completePlugin,
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			var options planner.Options
 			if config != "" {

@@ -13,6 +13,7 @@ import (
 	"github.com/taplake/taplake/pipeline/plugin"
 	"github.com/taplake/taplake/pipeline/schema"
 	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/schemas"
 )
 
 // Options is what a connection adds to its plugin. The zero value plans the plugin as it is.
@@ -60,8 +61,8 @@ func Plan(p *plugin.Plugin, o Options) (*Result, error) {
 	return result, nil
 }
 
-// Load is plugin.Load, but a refusal lists the problems of the schemas too.
-func Load(file string) (*plugin.Plugin, error) { return withAllProblems(plugin.Load(file)) }
+// Load reads a plugin file, or a bundled plugin by its name. A refusal lists the problems of the schemas too.
+func Load(name string) (*plugin.Plugin, error) { return withAllProblems(schemas.Load(name)) }
 
 // Parse is plugin.Parse, but a refusal lists the problems of the schemas too.
 func Parse(data []byte) (*plugin.Plugin, error) { return withAllProblems(plugin.Parse(data)) }

@@ -1,0 +1,148 @@
+package schemas_test
+
+import (
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/vektah/gqlparser/v2"
+	"github.com/vektah/gqlparser/v2/ast"
+	"github.com/vektah/gqlparser/v2/parser"
+	"github.com/vektah/gqlparser/v2/validator"
+
+	"github.com/taplake/taplake/pipeline/plugin"
+	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/schemas"
+	"github.com/taplake/taplake/stages/plan/planner"
+)
+
+func parseOperation(query string) (*ast.OperationDefinition, error) {
+	document, err := parser.ParseQuery(&ast.Source{Input: query})
+	if err != nil {
+		return nil, err
+	}
+	return document.Operations[0], nil
+}
+
+// leaves lists the fields that a selection ends in, as JSON Pointers.
+func leaves(at string, selections ast.SelectionSet) (pointers []string) {
+	if len(selections) == 0 {
+		return []string{at}
+	}
+	for _, selection := range selections {
+		if field, ok := selection.(*ast.Field); ok {
+			pointers = append(pointers, leaves(at+"/"+field.Alias, field.SelectionSet)...)
+		}
+	}
+	return pointers
+}
+
+// requested lists the fields of a record that a tap asks for by name, in GraphQL or in a field mask.
+func requested(t *testing.T, tap *plugin.Tap) (pointers []string) {
+	var query string
+	if option := tap.TransportOptions[0]; option.GraphQL != nil {
+		query = option.GraphQL.Query
+	} else if mask := option.REST.Query["fields"]; mask != "" {
+		query = strings.NewReplacer("(", "{", ")", "}").Replace("(" + mask + ")")
+	} else {
+		return nil
+	}
+	operation, err := parseOperation(query)
+	must(t, err)
+	records := "/" + strings.ReplaceAll(strings.TrimPrefix(tap.ResponseExtraction.ResponsePath, "data."), ".", "/")
+	for _, pointer := range leaves("", operation.SelectionSet) {
+		if field, ok := strings.CutPrefix(pointer, records); ok {
+			pointers = append(pointers, field)
+		}
+	}
+	return pointers
+}
+
+// stored lists the fields that have a column, but for those that a sync adds.
+func stored(tap *plugin.Tap, plan *tableplan.Tap) (pointers []string) {
+	var added []string
+	for _, field := range tap.ParentContextFields {
+		added = append(added, "/"+field.To)
+	}
+	if tap.ResponseExtraction.SyntheticPrimaryKey != nil {
+		added = append(added, "/"+tap.ResponseExtraction.PrimaryKey)
+	}
+	for _, table := range planner.ReportTap(plan).Tables {
+		for _, column := range table.Columns {
+			if column.Source != "" && !slices.Contains(added, column.Source) {
+				pointers = append(pointers, strings.ReplaceAll(column.Source, "/*", ""))
+			}
+		}
+	}
+	return pointers
+}
+
+// unmatched lists the pointers that neither hold nor lie within any of some others.
+func unmatched(pointers, others []string) []string {
+	return slices.DeleteFunc(slices.Clone(pointers), func(a string) bool {
+		return slices.ContainsFunc(others, func(b string) bool { return strings.HasPrefix(a+"/", b+"/") || strings.HasPrefix(b+"/", a+"/") })
+	})
+}
+
+// A field that is declared but not asked for would be null in every row, and nothing would say so.
+func TestTapsAskForExactlyTheFieldsThatTheyStore(t *testing.T) {
+	var compared int
+	for _, name := range schemas.Names() {
+		p, planned := load(t, name)
+		for _, plan := range planned.Taps {
+			asked, kept := requested(t, p.Tap(plan.Name)), stored(p.Tap(plan.Name), plan)
+			if asked == nil {
+				continue
+			}
+			compared++
+			if spare, missing := unmatched(asked, kept), unmatched(kept, asked); len(spare)+len(missing) > 0 {
+				t.Errorf("%s.%s has no column for %s, and does not ask for %s", name, plan.Name, spare, missing)
+			}
+		}
+	}
+	if compared == 0 {
+		t.Error("no tap was compared")
+	}
+}
+
+func TestQueriesValidateAgainstThePublishedSchemas(t *testing.T) {
+	for name, variable := range map[string]string{"linear": "LINEAR_GRAPHQL_SCHEMA", "github": "GITHUB_GRAPHQL_SCHEMA"} {
+		t.Run(name, func(t *testing.T) {
+			published := readSchema(t, outside(t, variable))
+			p, _ := load(t, name)
+			for _, tap := range p.Taps {
+				if request := tap.TransportOptions[0].GraphQL; request != nil {
+					if _, problems := gqlparser.LoadQueryWithRules(published, request.Query, nil); len(problems) > 0 {
+						t.Errorf("%s: %v", tap.Name, problems)
+					}
+				}
+			}
+		})
+	}
+}
+
+// readSchema drops the directives of fields, since GitHub deprecates some where the newest specification forbids it.
+func readSchema(t *testing.T, file string) *ast.Schema {
+	text, err := os.ReadFile(file)
+	must(t, err)
+	document, err := parser.ParseSchemas(validator.Prelude, &ast.Source{Input: string(text)})
+	must(t, err)
+	for _, definition := range document.Definitions {
+		for _, field := range definition.Fields {
+			field.Directives = nil
+		}
+	}
+	schema, err := validator.ValidateSchemaDocument(document)
+	must(t, err)
+	return schema
+}
+
+// outside is the path in a variable, of something that the project does not hold. Without one the test is skipped.
+func outside(t *testing.T, variable string) string {
+	path := os.Getenv(variable)
+	if path == "" {
+		t.Skipf("%s is not set", variable)
+	}
+	return path
+}

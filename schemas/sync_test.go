@@ -1,0 +1,105 @@
+package schemas_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"slices"
+	"testing"
+
+	"github.com/taplake/taplake/api"
+	"github.com/taplake/taplake/pipeline/plugin"
+	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/schemas"
+)
+
+// scene is a file of testdata: what a provider has, and what must come of syncing it.
+type scene struct {
+	Routes []*route
+	Opens  []opening
+	// Then is how the provider changes before a second sync. Asks has, by tap, parameters that it must send.
+	Then struct {
+		Routes []*route
+		Asks   map[string]string
+		Opens  []opening
+	}
+}
+
+// opening has all the rows of a tap that each of some readers can open, by their values in one column.
+// A reader is at example.com.
+type opening struct {
+	Tap, By string
+	Readers map[string][]string
+}
+
+// The plugins share one workspace, and Linear comes after GitHub, to whose accounts it links.
+func TestEveryTapSyncsAndOpensToTheRightReaders(t *testing.T) {
+	shared := newStack(t)
+	for _, name := range schemas.Names() {
+		t.Run(name, func(t *testing.T) {
+			s := *shared
+			s.T = t
+			s.play(name, readScene(t, name))
+		})
+	}
+	t.Run("a Linear user is the GitHub account that they linked", func(t *testing.T) {
+		s := *shared
+		s.T = t
+		_, planned := load(t, "github")
+		// Oz is an outside collaborator with no email there, and a guest, so the internal repository stays closed.
+		s.opens("github", planned.ByName(), []opening{{"repositories", "name", map[string][]string{"oz": {"site", "vault"}}}})
+	})
+}
+
+func readScene(t *testing.T, name string) (sc scene) {
+	text, err := plugin.ReadConfig("testdata/" + name + ".yaml")
+	must(t, err)
+	must(t, json.Unmarshal(text, &sc))
+	return sc
+}
+
+func (s *stack) play(name string, sc scene) {
+	p, planned := load(s.T, name)
+	provider := newStandIn(s.T, dialects[name], sc.Routes)
+	s.apply(p, provider.config(s.T, provider.url))
+	s.sync(api.SyncRequest{Connection: name})
+	records, paged := map[string]int{}, provider.pagedTaps()
+	for _, r := range sc.Routes {
+		records[r.Tap] += len(r.Records)
+	}
+	for _, tap := range planned.Taps {
+		if s.landedWhole(name, tap, records[tap.Name]); !paged[tap.Name] {
+			s.Errorf("%s read no second page", tap.Name)
+		}
+	}
+	s.opens(name, planned.ByName(), sc.Opens)
+
+	provider.change(sc.Then.Routes)
+	s.sync(api.SyncRequest{Connection: name})
+	for tap, query := range sc.Then.Asks {
+		if !provider.wasAsked(tap, query) {
+			s.Errorf("the second sync of %s did not ask for %s", tap, query)
+		}
+	}
+	s.opens(name, planned.ByName(), sc.Then.Opens)
+}
+
+func (s *stack) opens(connection string, plans map[string]*tableplan.Tap, openings []opening) {
+	for _, o := range openings {
+		main := plans[o.Tap].Main()
+		rows := s.rows(connection, main.Name, main.MergeKey[0], o.By)
+		for name, want := range o.Readers {
+			reader, err := s.access.Reader(s.Context(), api.DefaultWorkspace, name+"@example.com")
+			must(s.T, err)
+			var got []string
+			for _, values := range rows {
+				decision, err := reader.Check(s.Context(), connection, o.Tap, fmt.Sprint(values[0]))
+				if must(s.T, err); decision.Allowed {
+					got = append(got, fmt.Sprint(values[1]))
+				}
+			}
+			if slices.Sort(got); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+				s.Errorf("%s opens %q of %s, want %q", name, got, o.Tap, want)
+			}
+		}
+	}
+}
