@@ -25,6 +25,8 @@ import (
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/plan"
 	"github.com/taplake/taplake/stages/plan/planner"
+	"github.com/taplake/taplake/stages/publish"
+	"github.com/taplake/taplake/stages/publish/finder"
 	"github.com/taplake/taplake/stages/sync"
 	"github.com/taplake/taplake/stages/sync/allow"
 )
@@ -50,10 +52,12 @@ func newStack(t *testing.T) *stack {
 			return merge.Run(ctx, env, lake, merge.Options{CommitEvery: time.Hour, Dir: dir})
 		},
 		func(ctx context.Context) error { return derive.Run(ctx, env, lake) },
+		func(ctx context.Context) error { return publish.Run(ctx, env, lake, dir) },
 	} {
 		workertest.Go(t, stage)
 	}
 	server := &api.Server{Env: env, Lake: lake, Access: access.NewChecker(env, lake.Objects), AdminToken: api.NewSecret()}
+	server.Finder = &finder.Finder{Env: env, Objects: lake.Objects, Dir: publish.IndexDir(dir)}
 	listener := httptest.NewServer(server.Handler())
 	t.Cleanup(listener.Close)
 	return &stack{t, lake, server.Access, &client.Client{URL: listener.URL, Token: server.AdminToken}}

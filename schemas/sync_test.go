@@ -16,6 +16,8 @@ import (
 type scene struct {
 	Routes []*route
 	Opens  []opening
+	// Search is a word of one row of a table, which one reader finds and another does not.
+	Search struct{ Word, Table, Finds, Misses string }
 	// Then is how the provider changes before a second sync. Asks has, by tap, parameters that it must send.
 	Then struct {
 		Routes []*route
@@ -72,6 +74,11 @@ func (s *stack) play(name string, sc scene) {
 		}
 	}
 	s.opens(name, planned.ByName(), sc.Opens)
+	for reader, want := range map[string][]string{sc.Search.Finds: {sc.Search.Table}, sc.Search.Misses: nil} {
+		if got := s.search(name, sc.Search.Word, reader); !slices.Equal(got, want) {
+			s.Errorf("%s finds %q in %s, want %s", reader, sc.Search.Word, got, want)
+		}
+	}
 
 	provider.change(sc.Then.Routes)
 	s.sync(api.SyncRequest{Connection: name})
@@ -81,6 +88,15 @@ func (s *stack) play(name string, sc scene) {
 		}
 	}
 	s.opens(name, planned.ByName(), sc.Then.Opens)
+}
+
+// search gives the table of each hit.
+func (s *stack) search(connection, word, reader string) (tables []string) {
+	request := api.SearchRequest{SearchTerms: api.SearchTerms{Text: word, Connection: connection}, As: reader + "@example.com"}
+	for _, hit := range call(s, api.SearchRows, request).Items {
+		tables = append(tables, hit.Table)
+	}
+	return tables
 }
 
 func (s *stack) opens(connection string, plans map[string]*tableplan.Tap, openings []opening) {

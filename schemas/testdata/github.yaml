@@ -65,6 +65,8 @@ routes:
     tap: review_comments
     records: [{<<: *dated, id: 60, body: Why, path: keys.go, line: 3}, {<<: *older, id: 61, body: Because, in_reply_to_id: 60}]
 
+search: {word: why, table: github.review_comments, finds: ana, misses: cy}
+
 opens:
   - tap: repositories
     by: name

@@ -47,7 +47,7 @@ routes:
     tap: drive_files
     in: files
     records:
-      - {<<: *byAna, id: staff, mimeType: application/vnd.google-apps.folder, permissions: [*toStaff]}
+      - {<<: *byAna, id: staff, name: Holidays, mimeType: application/vnd.google-apps.folder, permissions: [*toStaff]}
       - {<<: *byAna, id: limited, parents: [staff], permissions: [{<<: *toBo, view: metadata}]}
       - {<<: *byAna, id: alias, size: "12", permissions: [{<<: *toBo, emailAddress: bob@example.com}, {<<: *toBo, emailAddress: cy@example.com}]}
       - {<<: *byAna, id: expired, permissions: [{<<: *toBo, expirationTime: "2020-01-01T00:00:00.000Z"}]}
@@ -77,6 +77,8 @@ routes:
   - {at: /admin/reports/v1/activity/users/all/applications/admin, tap: admin_activity, in: items, records: *activities}
   - {at: /admin/reports/v1/activity/users/all/applications/drive, tap: drive_activity, in: items, records: *activities}
   - {at: /admin/reports/v1/activity/users/all/applications/chrome, tap: chrome_activity, in: items, records: *activities}
+
+search: {word: holidays, table: google.drive_files, finds: bo, misses: pat}
 
 opens:
   - tap: drive_files

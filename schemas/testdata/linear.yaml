@@ -37,7 +37,7 @@ routes:
     records:
       - {<<: *eng, id: crash, number: 1, priority: 2, estimate: 0.5, dueDate: "2026-02-01", labelIds: [bug], trashed: null, assignee: {id: bo}}
       - {<<: *eng, id: binned, trashed: true}
-      - {<<: *legal, id: lawsuit, project: {id: launch}, parent: {id: crash}}
+      - {<<: *legal, id: lawsuit, description: About a patent, project: {id: launch}, parent: {id: crash}}
       - {<<: *deals, id: offer}
   - at: /graphql?operation=Comments
     tap: comments
@@ -79,6 +79,8 @@ routes:
       - {<<: *dated, id: handbook, isWorkspaceLevel: true}
       - {<<: *dated, id: terms, isWorkspaceLevel: false, project: {id: settle}}
       - {<<: *dated, id: diary, isWorkspaceLevel: false, personalUser: {id: bo}}
+
+search: {word: patent, table: linear.issues, finds: ana, misses: bo}
 
 opens:
   - {tap: issues, by: id, readers: {ana: [crash, lawsuit], bo: [crash], cy: [], oz: [offer], stranger: []}}

@@ -38,6 +38,8 @@ routes:
     in: messages
     records: [*thread, {ts: "1767344500.000300", thread_ts: "1767344400.000200", user: U3, text: Accepted}]
 
+search: {word: accepted, table: slack.replies, finds: ana, misses: bo}
+
 opens:
   - tap: channels
     by: name
