@@ -25,6 +25,7 @@ type Lag struct {
 	Stage   string  `json:"stage"`
 	Records int64   `json:"records" doc:"Messages for check, checked messages for merge, and commits for later stages"`
 	Seconds float64 `json:"seconds" doc:"The age of the oldest message that waits"`
+	Done    int64   `json:"done" doc:"How far the stage has come, in the unit of records. Its growth is the stage's rate"`
 }
 
 // lags measures a tap from outside its workers, so it is right while they are down.
@@ -33,13 +34,17 @@ func (s *Server) lags(ctx context.Context, tap control.Tap) ([]Lag, error) {
 	if err != nil {
 		return nil, err
 	}
-	lags := []Lag{{check.Name, first.Check.Records, first.Check.Seconds}, {merge.Name, first.Merge.Records, first.Merge.Seconds}}
+	checked := first.Arrived - first.Check.Records
+	lags := []Lag{
+		{check.Name, first.Check.Records, first.Check.Seconds, checked},
+		{merge.Name, first.Merge.Records, first.Merge.Seconds, checked - first.Merge.Records},
+	}
 	for _, f := range followers {
 		behind, err := f.behind(ctx, s.Env, tap)
 		if err != nil {
 			return nil, err
 		}
-		lags = append(lags, Lag{Stage: f.stage, Records: behind})
+		lags = append(lags, Lag{Stage: f.stage, Records: behind, Done: max(tap.CommitSeq-behind, 0)})
 	}
 	return lags, nil
 }

@@ -49,6 +49,29 @@ func pageOf[T any](p Paging, items []T, key func(T) string) (Page[T], error) {
 	return Page[T]{items[:limit], new(base64.RawURLEncoding.EncodeToString([]byte(key(items[limit-1]))))}, nil
 }
 
+// pageOfScan is pageOf for items that scan offers one by one. Its memory stays that of two pages.
+func pageOfScan[T any](p Paging, key func(T) string, scan func(offer func(T)) error) (Page[T], error) {
+	after, limit, err := p.bounds()
+	if err != nil {
+		return Page[T]{}, err
+	}
+	var best []T
+	var cutoff string // no item from this key on can be on the page
+	err = scan(func(item T) {
+		if k := key(item); k <= after || cutoff != "" && k >= cutoff {
+			return
+		}
+		if best = append(best, item); len(best) > 2*limit {
+			slices.SortFunc(best, func(a, b T) int { return cmp.Compare(key(a), key(b)) })
+			best, cutoff = best[:limit+1], key(best[limit])
+		}
+	})
+	if err != nil {
+		return Page[T]{}, err
+	}
+	return pageOf(p, best, key)
+}
+
 // mapPage turns each item of a page into what the caller sees.
 func mapPage[T, U any](page Page[T], convert func(T) (U, error)) (out Page[U], err error) {
 	out = Page[U]{make([]U, len(page.Items)), page.NextCursor}

@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"math"
 	"net/http"
-	"slices"
-	"strings"
 
 	"github.com/zeebo/xxh3"
 
@@ -43,26 +41,14 @@ var ListQuarantine = Route[QuarantineRequest, Page[Refused]]{
 	Handle:  listQuarantine,
 }
 
-func listQuarantine(c *Call, in QuarantineRequest) (page Page[Refused], err error) {
-	after, limit, err := in.bounds()
-	if err != nil {
-		return page, err
-	}
-	key := func(r Refused) string { return r.key }
-	var best []Refused
-	err = c.eachRefused(in.TapPath, func(r Refused) {
-		if r.key <= after || in.Reason != "" && r.Reason != in.Reason || in.Load != 0 && r.Load != in.Load {
-			return
-		}
-		if best = append(best, r); len(best) > 2*limit { // memory stays that of two pages, whatever the table holds
-			slices.SortFunc(best, func(a, b Refused) int { return strings.Compare(a.key, b.key) })
-			best = best[:limit+1]
-		}
+func listQuarantine(c *Call, in QuarantineRequest) (Page[Refused], error) {
+	return pageOfScan(in.Paging, func(r Refused) string { return r.key }, func(offer func(Refused)) error {
+		return c.eachRefused(in.TapPath, func(r Refused) {
+			if (in.Reason == "" || r.Reason == in.Reason) && (in.Load == 0 || r.Load == in.Load) {
+				offer(r)
+			}
+		})
 	})
-	if err != nil {
-		return page, err
-	}
-	return pageOf(in.Paging, best, key)
 }
 
 func (c *Call) eachRefused(path TapPath, visit func(Refused)) error {

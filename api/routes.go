@@ -13,4 +13,5 @@ var routes = []interface{ endpoint() Endpoint }{
 	RunQuery, CheckAccess, ConnectTrino, TrinoRules,
 	Status, AwaitTaps, ListQuarantine, ReplayQuarantine,
 	ListRebuilds, GetRebuild, ApproveRebuild, DeclineRebuild, AbortRebuild, AwaitRebuild, RequestRebuild, ScaleTap,
+	DescribeToken, GetTapPlan, CompareRebuild, ListLoads, ListPeople, GetPerson,
 }

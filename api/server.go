@@ -7,6 +7,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/taplake/taplake/api/console"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
@@ -45,7 +46,7 @@ func Endpoints() []Endpoint {
 	return endpoints
 }
 
-// Handler serves every route.
+// Handler serves every route, and the console.
 func (s *Server) Handler() http.Handler {
 	s.endpoints = Endpoints()
 	mux := http.NewServeMux()
@@ -53,6 +54,7 @@ func (s *Server) Handler() http.Handler {
 		mux.Handle(e.Method+" "+e.Path, s.handle(e))
 	}
 	mux.Handle(icebergBase+"/", s.iceberg())
+	console.Mount(mux)
 	unknown := s.handle(Endpoint{Needs: Public, serve: func(c *Call) error { return noRoute(mux, c) }})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, pattern := mux.Handler(r); pattern == "" {

@@ -16,7 +16,7 @@ func (a *app) upCommand() *cobra.Command {
 		Use:   "up",
 		Short: "Run every stage and the API in one process",
 		Long: `Run every stage and the API in one process, until SIGINT or SIGTERM. Once it is ready it writes
-server.json in the data folder, through which other commands find it.`,
+server.json in the data folder, through which other commands find it, and prints a link to the console.`,
 		Example: `  taplake up
   taplake up --kafka broker:9092 --database postgres://taplake@db/taplake --warehouse s3://lake/taplake`,
 		Args: cobra.NoArgs,
@@ -81,5 +81,6 @@ func (a *app) up(ctx context.Context, o apiSettings, kafkaListen string) error {
 	}
 	a.atExit(func() error { return dir.remove(serverFile) })
 	a.log.Info("ready", zap.String("api", info.API), zap.String("kafka", info.Kafka), zap.String("data", a.data))
+	a.announceConsole(info)
 	return s.wait(ctx)
 }

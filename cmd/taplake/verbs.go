@@ -14,6 +14,7 @@ var verbs = []func(*app) *cobra.Command{
 	(*app).sendCommand,
 	(*app).syncCommand,
 	(*app).statusCommand,
+	(*app).consoleCommand,
 	(*app).loadCommand,
 	(*app).tapCommand,
 	(*app).quarantineCommand,

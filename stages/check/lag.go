@@ -22,6 +22,8 @@ type Backlog struct {
 type Lags struct {
 	Check Backlog `json:"check"`
 	Merge Backlog `json:"merge"`
+	// Arrived adds up the end offsets of the topic's partitions.
+	Arrived int64 `json:"arrived"`
 }
 
 // Lag measures a tap's backlogs, whether or not any worker runs. A tap without a topic has none.
@@ -31,6 +33,9 @@ func Lag(ctx context.Context, env *worker.Env, tap control.Tap) (lags Lags, err 
 		return lags, nil
 	} else if err != nil {
 		return lags, err
+	}
+	for _, span := range spans {
+		lags.Arrived += span.End
 	}
 	committed, behind, err := committedOffsets(ctx, env, tap, spans)
 	if err != nil || !behind {

@@ -1,0 +1,65 @@
+// Builds elements. Strings only ever become text nodes and attribute values.
+
+/** @typedef {Node | string | false | null | undefined} Leaf */
+/** @typedef {Leaf | Leaf[] | Leaf[][]} Content */
+/** @typedef {Record<string, string | number | boolean | undefined | ((event: Event) => unknown)>} Attributes */
+
+/** @param {Content[]} content */
+const nodes = (content) => content.flat(2).filter((leaf) => leaf !== false && leaf !== null && leaf !== undefined);
+
+/**
+ * @template {Element} E
+ * @param {E} element
+ * @param {Attributes} attributes A function under a name such as onclick is a listener.
+ * @param {Content[]} content
+ */
+function build(element, attributes, content) {
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
+    else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? "" : String(value));
+  }
+  element.append(...nodes(content));
+  return element;
+}
+
+/**
+ * Makes an HTML element.
+ * @template {keyof HTMLElementTagNameMap} K
+ * @param {K} tag
+ * @param {Attributes} attributes
+ * @param {Content[]} content
+ */
+export const h = (tag, attributes = {}, ...content) => build(document.createElement(tag), attributes, content);
+
+/**
+ * Makes an SVG element.
+ * @param {keyof SVGElementTagNameMap} tag
+ * @param {Attributes} attributes
+ * @param {Content[]} content
+ */
+export const svg = (tag, attributes = {}, ...content) =>
+  build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, content);
+
+/** @param {Element} element @param {Content[]} content */
+export const fill = (element, ...content) => element.replaceChildren(...nodes(content));
+
+/**
+ * Is fill for content that is drawn again and again. It touches only what differs, so that focus,
+ * selection and scrolling stay. A kept element keeps its old listeners.
+ * @param {Element} element
+ * @param {Content[]} content
+ */
+export const patch = (element, ...content) => patchChildren(element, h("div", {}, ...content));
+
+/** @param {Element} shown @param {Element} wanted */
+function patchChildren(shown, wanted) {
+  const before = [...shown.childNodes];
+  const after = [...wanted.childNodes];
+  for (const surplus of before.slice(after.length)) surplus.remove();
+  for (const [i, next] of after.entries()) {
+    const old = before[i];
+    if (!old) shown.append(next);
+    else if (old instanceof Element && next instanceof Element && old.cloneNode().isEqualNode(next.cloneNode())) patchChildren(old, next);
+    else if (!old.isEqualNode(next)) old.replaceWith(next);
+  }
+}

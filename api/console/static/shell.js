@@ -1,0 +1,64 @@
+// What surrounds every page: the sections, the workspace, the theme and signing out.
+
+import { address, go, refresh } from "./address.js";
+import { h, svg } from "./dom.js";
+import { choice } from "./parts/forms.js";
+import { can, canSeeAll, end, remember, session } from "./session.js";
+
+const SECTIONS = [
+  { path: "pipeline", name: "Pipeline", open: () => can("read"), icon: "M2 12h4l3-8 6 16 3-8h4" },
+  { path: "rebuilds", name: "Rebuilds", open: () => can("rebuilds:view"), icon: "M20 12a8 8 0 1 1-3-6.2L20 8M20 3v5h-5" },
+  { path: "search", name: "Search", open: () => can("query"), icon: "M18 11a7 7 0 1 1-14 0 7 7 0 0 1 14 0M16 16l5 5" },
+  { path: "people", name: "People", open: canSeeAll, icon: "M16 8a4 4 0 1 1-8 0 4 4 0 0 1 8 0M4 21c1-8 15-8 16 0" },
+  { path: "access", name: "Access", open: canSeeAll, icon: "M5 11h14v10H5zM8 11V7a4 4 0 0 1 8 0v4" },
+];
+
+/** The first section that the token opens. */
+export const homeSection = () => SECTIONS.find((section) => section.open())?.path ?? "pipeline";
+
+/** @param {string} path */
+export function markSection(path) {
+  const current = address([path === "taps" ? "pipeline" : path]);
+  for (const link of document.querySelectorAll(".sections a")) link.ariaCurrent = link.getAttribute("href") === current ? "page" : null;
+}
+
+/** @param {string} theme system, light or dark */
+export function applyTheme(theme = localStorage.getItem("theme") ?? "system") {
+  localStorage.setItem("theme", theme);
+  document.documentElement.dataset.theme = theme;
+}
+
+export const brand = () => h("div", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "taplake");
+
+/** @param {string} workspace */
+function switchTo(workspace) {
+  remember(session.secret, workspace);
+  go("#/");
+}
+
+function signOut() {
+  end();
+  refresh();
+}
+
+function settings() {
+  const themes = ["system", "light", "dark"];
+  return h(
+    "div",
+    { class: "settings" },
+    choice("Workspace", session.token?.workspaces ?? [], session.workspace, switchTo),
+    choice("Theme", themes, document.documentElement.dataset.theme ?? "", applyTheme),
+    h("button", { type: "button", onclick: signOut }, "Sign out"),
+    h("small", { title: `taplake ${session.token?.version}` }, `Signed in as ${session.token?.reader || session.token?.name || "a token"}`),
+  );
+}
+
+/** @param {HTMLElement} main */
+export function shell(main) {
+  const links = SECTIONS.filter((section) => section.open()).map(({ path, name, icon }) =>
+    h("a", { href: address([path]) }, svg("svg", { viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: icon })), name),
+  );
+  const skip = h("button", { type: "button", class: "skip", onclick: () => main.focus() }, "Skip to the page");
+  const sections = h("nav", { class: "sections", "aria-label": "Sections" }, links);
+  return h("div", { class: "shell" }, h("header", { class: "side" }, skip, brand(), sections, settings()), main);
+}

@@ -1,0 +1,158 @@
+package api
+
+import (
+	"cmp"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/row"
+	"github.com/taplake/taplake/sinks/iceberg/scan"
+	"github.com/taplake/taplake/stages/derive/tables"
+)
+
+// Person is a row of identity.people. Text that the table lacks is empty, here and in Account.
+type Person struct {
+	ID           string `json:"id"`
+	Name         string `json:"name"`
+	Email        string `json:"email"`
+	AccountCount int64  `json:"accountCount"`
+}
+
+// Account is a row of identity.accounts.
+type Account struct {
+	Connection string `json:"connection"`
+	AccountID  string `json:"accountId"`
+	Name       string `json:"name"`
+	Email      string `json:"email"`
+}
+
+// AccountLink is a row of identity.links.
+type AccountLink struct {
+	Connection      string `json:"connection"`
+	AccountID       string `json:"accountId"`
+	OtherConnection string `json:"otherConnection"`
+	OtherAccountID  string `json:"otherAccountId"`
+	Evidence        string `json:"evidence" doc:"email, external_id or external_email"`
+	Value           string `json:"value" doc:"The email or ID that they share"`
+}
+
+// PersonAccounts is a person, their accounts, and why those are one person's.
+type PersonAccounts struct {
+	Person
+	Accounts []Account     `json:"accounts"`
+	Links    []AccountLink `json:"links"`
+}
+
+// PeopleRequest picks people.
+type PeopleRequest struct {
+	Paging
+	Text string `query:"q" json:"-" doc:"Only people with an account whose name, email or ID holds this text, in any case"`
+}
+
+// ListPeople lists the people that identity resolution found.
+var ListPeople = Route[PeopleRequest, Page[Person]]{
+	Name: "listPeople", Method: http.MethodGet, Path: "/api/people", Needs: Query, Unfiltered: true,
+	Summary: "List people by name",
+	Handle:  listPeople,
+}
+
+// GetPerson reads one person.
+var GetPerson = Route[ByID, PersonAccounts]{
+	Name: "getPerson", Method: http.MethodGet, Path: "/api/people/{id}", Needs: Query, Unfiltered: true,
+	Summary: "Get a person's accounts, and the evidence that joins them",
+	Handle:  getPerson,
+}
+
+func listPeople(c *Call, in PeopleRequest) (Page[Person], error) {
+	text, matching := strings.ToLower(strings.TrimSpace(in.Text)), map[string]bool{}
+	if text != "" {
+		err := c.eachAccount(func(personID string, a Account) {
+			if strings.Contains(strings.ToLower(a.Name+"\n"+a.Email+"\n"+a.AccountID), text) {
+				matching[personID] = true
+			}
+		})
+		if err != nil {
+			return Page[Person]{}, err
+		}
+	}
+	key := func(p Person) string { return strings.ToLower(cmp.Or(p.Name, p.Email, p.ID)) + " " + p.ID }
+	return pageOfScan(in.Paging, key, func(offer func(Person)) error {
+		return c.eachPerson(func(p Person) {
+			if text == "" || matching[p.ID] {
+				offer(p)
+			}
+		})
+	})
+}
+
+func getPerson(c *Call, in ByID) (PersonAccounts, error) {
+	out := PersonAccounts{Accounts: []Account{}, Links: []AccountLink{}}
+	theirs := map[[2]string]bool{}
+	err := errors.Join(
+		c.eachPerson(func(p Person) {
+			if p.ID == in.ID {
+				out.Person = p
+			}
+		}),
+		c.eachAccount(func(personID string, a Account) {
+			if personID == in.ID {
+				out.Accounts, theirs[[2]string{a.Connection, a.AccountID}] = append(out.Accounts, a), true
+			}
+		}),
+		c.eachDerived(tables.Links, "connection account_id other_connection other_account_id evidence value", func(v cells) {
+			if theirs[[2]string{v.text(0), v.text(1)}] {
+				out.Links = append(out.Links, AccountLink{v.text(0), v.text(1), v.text(2), v.text(3), v.text(4), v.text(5)})
+			}
+		}))
+	if err == nil && out.ID == "" {
+		return out, NotFound("person %s: not found", in.ID)
+	}
+	slices.SortFunc(out.Accounts, func(a, b Account) int {
+		return cmp.Or(cmp.Compare(a.Connection, b.Connection), cmp.Compare(a.AccountID, b.AccountID))
+	})
+	return out, err
+}
+
+func (c *Call) eachPerson(visit func(Person)) error {
+	return c.eachDerived(tables.People, "person_id name email account_count", func(v cells) {
+		visit(Person{v.text(0), v.text(1), v.text(2), row.LongOf(row.At(v.row, v.fields, 3))})
+	})
+}
+
+func (c *Call) eachAccount(visit func(personID string, a Account)) error {
+	return c.eachDerived(tables.Accounts, "person_id connection account_id name email", func(v cells) {
+		visit(v.text(0), Account{v.text(1), v.text(2), v.text(3), v.text(4)})
+	})
+}
+
+// cells is a row with its fields.
+type cells struct {
+	row    []byte
+	fields []row.Field
+}
+
+func (v cells) text(i int) string { return string(row.BytesOf(row.At(v.row, v.fields, i))) }
+
+// eachDerived reads some columns of a derived table, which a workspace lacks until its first tap.
+func (c *Call) eachDerived(t *tables.Table, columns string, visit func(cells)) error {
+	pointer, err := c.DB.Pointer(c, t.In(c.Workspace))
+	if errors.Is(err, control.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	stored, err := scan.Load(c, c.Lake.Objects, pointer.Metadata)
+	if err != nil {
+		return err
+	}
+	fields := t.Pick(strings.Fields(columns)...)
+	rows := stored.Rows(c, fields)
+	defer rows.Close()
+	for rows.Next() {
+		visit(cells{rows.Row(), fields})
+	}
+	return rows.Err()
+}
