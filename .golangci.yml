@@ -2,7 +2,7 @@ version: "2"
 run:
   timeout: 20m
   allow-serial-runners: true
-  build-tags: [integration, chaos, bench, browser]
+  build-tags: [integration, chaos, bench, browser, release]
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, errorlint, misspell, nolintlint, revive, rowserrcheck, unconvert, usestdlibvars]

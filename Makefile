@@ -5,14 +5,14 @@ FUZZTIME ?= 30s
 BENCH ?= Peers
 FLAGS ?=
 
-TAGS := integration,chaos,bench,browser
+TAGS := integration,chaos,bench,browser,release
 RELEASE = taplake-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
-SCRIPTS := .ci/run .ci/tools deploy/services
+SCRIPTS := .ci/run .ci/tools .ci/web-tools deploy/services
 
 # The packages that have a test file under the build tag $(1).
 tagged = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build .*$(1)' .)))
 
-.PHONY: build demo test integration lint chaos chaos-short bench fuzz dist clean
+.PHONY: build demo test integration browser lint chaos chaos-short bench fuzz dist dist-test clean
 
 build:
 	go build -o bin/taplake ./cmd/taplake
@@ -26,10 +26,15 @@ test:
 integration:
 	.ci/tools deploy/services run go test -tags integration -count=1 -p 1 -timeout 30m $(call tagged,integration) $(FLAGS)
 
+browser:
+	go test -tags browser -count=1 ./test/browser $(FLAGS)
+
 lint:
 	go vet -tags $(TAGS) ./...
 	.ci/tools golangci-lint run ./...
 	.ci/tools shellcheck $(SCRIPTS)
+	.ci/web-tools tsc -p api/console
+	cd api/console && ../../.ci/web-tools biome ci --error-on-warnings .
 	.ci/tools ruff check --no-cache .
 	.ci/tools mypy .
 	javac -Xlint:all,-path,-classfile -Werror -d "$$(mktemp -d)" test/bench/peers/FlinkJob.java \
@@ -53,8 +58,11 @@ dist:
 	rm -rf dist/$(RELEASE)
 	go build -ldflags '-s -w -X main.version=$(VERSION)' -o dist/$(RELEASE)/taplake ./cmd/taplake
 	cp -r $(wildcard README.md docs examples) dist/$(RELEASE)
-	tar -C dist -czf dist/$(RELEASE).tar.gz $(RELEASE)
+	tar -C dist --owner=0 --group=0 -czf dist/$(RELEASE).tar.gz $(RELEASE)
 	cd dist && sha256sum $(RELEASE).tar.gz >$(RELEASE).tar.gz.sha256
+
+dist-test: dist
+	go test -tags release -count=1 ./test/release -archive $(CURDIR)/dist/$(RELEASE).tar.gz
 
 clean:
 	rm -rf bin dist

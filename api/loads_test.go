@@ -84,7 +84,7 @@ func TestStatusAddsUpTheShards(t *testing.T) {
 	same(t, "rows and invalid orderings", []int64{s.Rows, s.InvalidOrdering}, []int64{4, 1})
 	same(t, "quarantine", s.Quarantine, map[string]int64{"malformed": 1, "missing_key": 1})
 	same(t, "undeclared", s.Undeclared, map[string]int64{"/x": 2})
-	same(t, "lag", s.Lag[:2], []api.Lag{{Stage: "check"}, {Stage: "merge"}})
+	same(t, "lag", s.Lag[:2], []api.Lag{{Stage: "check", Done: 9}, {Stage: "merge", Done: 9}})
 }
 
 func TestAWaitNamesWhatIsBehindAndFailsIfTheTapStops(t *testing.T) {

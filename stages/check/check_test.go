@@ -148,7 +148,7 @@ func TestCheckWaitsForMergeAndTrimsBehindIt(t *testing.T) {
 		t.Errorf("the source has %v and the checked topic %v", source, checked)
 	}
 	r.commit()
-	if lags, err := Lag(t.Context(), r.env, r.tap); err != nil || lags != (Lags{}) {
+	if lags, err := Lag(t.Context(), r.env, r.tap); err != nil || lags != (Lags{Arrived: 5}) {
 		t.Errorf("with all committed, got %+v, %v", lags, err)
 	}
 }

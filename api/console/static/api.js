@@ -62,8 +62,8 @@ export const decline = (id, reason) => post(`${rebuildPath(id)}/decline`, { reas
 /** @type {(id: string) => Promise<t.Rebuild>} */
 export const abort = (id) => post(`${rebuildPath(id)}/abort`);
 
-/** @type {(text: string, as: string, catalog: boolean, limit: number) => Promise<t.Page<t.Hit>>} */
-export const search = (text, as, catalog, limit) => post("search", { text, as, catalog, limit });
+/** @type {(text: string, as: string, catalog: boolean, limit: number) => Promise<t.Hits>} */
+export const search = (text, as, catalog, limit) => (catalog ? get("catalog/search", { q: text, limit }) : get("search", { q: text, as, limit }));
 
 /** @type {(text: string, cursor: string) => Promise<t.Page<t.Person>>} */
 export const people = (q, cursor) => get("people", { q, cursor });

@@ -67,6 +67,7 @@
 /** @typedef {{load: string, partition: number, offset: number, reason: string, message: string, record: string | null, truncated: boolean}} Refused */
 /** @typedef {{tableName: string, columnName: string | null, checkName: string, failingRows: number}} Quality */
 /** @typedef {{table: string, key: string, snippet: string}} Hit */
+/** @typedef {{items: Hit[], pending?: string[]}} Hits */
 
 /** @typedef {{id: string, name: string, email: string, accountCount: number}} Person */
 /** @typedef {{connection: string, accountId: string, name: string, email: string}} Account */

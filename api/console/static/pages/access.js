@@ -11,7 +11,8 @@ import { can } from "../session.js";
 
 /** @param {string} reader @param {string} tap @param {string} key */
 async function verdict(reader, tap, key) {
-  if (!reader || !tap || !key) return empty("Name a reader and a row", "The answer follows the source's own owners, groups and folders, step by step.");
+  if (!reader || !tap || !key)
+    return empty("Name a reader and a row", "The answer follows the source's own owners, groups and folders, step by step.");
   const { allowed, level, because } = await api.checkAccess(reader, tapOf(tap), key);
   const title = h("h2", { tabindex: -1, "data-start": true }, `${reader} ${allowed ? "can" : "cannot"} open ${key}`);
   const steps = because.map((step) => h("li", {}, step));

@@ -33,7 +33,8 @@ const confirmButton = (tap, { load }) =>
 /** @param {TapStatus} tap @param {Visit} visit */
 export async function loadsView(tap, visit) {
   const { items, nextCursor } = await api.loads(tap, LOADS_A_PAGE, visit.param("cursor"));
-  if (!items.length) return empty("No loads yet", prose(`Send a file with \`taplake send ${labelOf(tap)} FILE\`, or produce to the topic.`));
+  if (!items.length)
+    return empty("No loads yet", prose(`Send a file with \`taplake send ${labelOf(tap)} FILE\`, or produce to the topic.`));
   const columns = items.toReversed().map((load) => ({ name: load.load, values: load }));
   const list = table("Loads", items, [
     { name: "Load", cell: (load) => load.load + (load.full ? " (full)" : "") },

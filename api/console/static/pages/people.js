@@ -19,7 +19,12 @@ async function list(q, cursor) {
     { name: "Email", cell: (person) => person.email },
     numbers("Accounts", (person) => person.accountCount),
   ]);
-  return h("div", { class: "stack" }, h("div", { class: "card" }, rows), pager(cursor, nextCursor, (cursor) => address(["people"], { q, cursor })));
+  return h(
+    "div",
+    { class: "stack" },
+    h("div", { class: "card" }, rows),
+    pager(cursor, nextCursor, (cursor) => address(["people"], { q, cursor })),
+  );
 }
 
 /** @param {Visit} visit */

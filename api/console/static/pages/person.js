@@ -6,7 +6,9 @@ import { card, code, header, link, quiet } from "../parts/layout.js";
 import { empty } from "../parts/states.js";
 import { table } from "../parts/table.js";
 
-const EVIDENCE = new Map(Object.entries({ email: "The same email", external_id: "A typed link to its ID", external_email: "A typed link to its email" }));
+const EVIDENCE = new Map(
+  Object.entries({ email: "The same email", external_id: "A typed link to its ID", external_email: "A typed link to its email" }),
+);
 
 /** @param {string} connection @param {string} id */
 const account = (connection, id) => [connection, " ", code(id)];
@@ -26,10 +28,17 @@ export async function personPage(id) {
     { name: "By", cell: (row) => EVIDENCE.get(row.evidence) ?? row.evidence },
     { name: "Value", cell: (row) => code(row.value) },
   ]);
-  const asThem = email && [link(address(["search"], { as: email }), "Search as them"), link(address(["access"], { reader: email }), "Check their access")];
+  const asThem = email && [
+    link(address(["search"], { as: email }), "Search as them"),
+    link(address(["access"], { reader: email }), "Check their access"),
+  ];
   return [
     header(name || email || id, name && email, asThem),
     card("Accounts", null, owned),
-    card("Why they are one person", null, links.length ? evidence : empty("A single account", "No email or typed link joins it to another.")),
+    card(
+      "Why they are one person",
+      null,
+      links.length ? evidence : empty("A single account", "No email or typed link joins it to another."),
+    ),
   ];
 }

@@ -15,7 +15,8 @@ const describe = (name) => (name.startsWith("nulled:") ? ["Nulled, for breaking 
 function failures(checks) {
   const failing = checks.filter((check) => check.failingRows > 0).sort((a, b) => b.failingRows - a.failingRows);
   const most = failing[0]?.failingRows;
-  if (!most) return empty("No row fails a check", "Nulled values, odd times, repeated business keys and dangling references would show here.");
+  if (!most)
+    return empty("No row fails a check", "Nulled values, odd times, repeated business keys and dangling references would show here.");
   return table("Failing checks", failing, [
     { name: "Column", class: "subject", cell: (check) => [quiet(check.tableName, " "), check.columnName && code(check.columnName)] },
     { name: "Check", class: "subject", cell: (check) => describe(check.checkName) },

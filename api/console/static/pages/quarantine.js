@@ -18,7 +18,8 @@ const replayButton = (tap) =>
     verb: "Replay",
     title: `Replay ${labelOf(tap)}?`,
     tone: "primary",
-    explain: () => h("p", {}, "Every record is checked again under today's plan, and those that now pass land. The tables stay readable meanwhile."),
+    explain: () =>
+      h("p", {}, "Every record is checked again under today's plan, and those that now pass land. The tables stay readable meanwhile."),
     run: async () => {
       const { id } = await api.replay(tap);
       if (can("rebuilds:view")) go(address(["rebuilds", id]));
@@ -49,7 +50,8 @@ async function records(tap, reason, cursor) {
 
 /** @param {TapStatus} tap @param {Visit} visit */
 export async function quarantineView(tap, visit) {
-  if (!tap.counts.quarantined) return empty("Nothing is in quarantine", "A record that cannot become a row would be kept here, with the reason.");
+  if (!tap.counts.quarantined)
+    return empty("Nothing is in quarantine", "A record that cannot become a row would be kept here, with the reason.");
   const chosen = visit.param("reason");
   const filters = Object.entries({ "": tap.counts.quarantined, ...tap.quarantine }).map(([reason, n]) => ({
     name: `${reason ? words(reason) : "All"} · ${count(n)}`,

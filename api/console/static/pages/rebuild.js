@@ -38,7 +38,10 @@ const declineButton = (rebuild) =>
   actionButton({
     verb: "Decline",
     title: "Decline this change?",
-    explain: () => [h("p", {}, "The tables stay as they are, and the same change is not queued again."), field("Reason", { name: "reason", required: true })],
+    explain: () => [
+      h("p", {}, "The tables stay as they are, and the same change is not queued again."),
+      field("Reason", { name: "reason", required: true }),
+    ],
     run: ({ reason = "" }) => api.decline(rebuild.id, reason).then(refresh),
   });
 
@@ -55,18 +58,25 @@ const abortButton = (rebuild) =>
 /** @param {Rebuild} rebuild */
 function standing(rebuild) {
   const { state, notBefore, supersededById, replayed, total } = rebuild;
-  if (waits(rebuild)) return can("rebuilds:approve") ? "The tables stay as they are until you approve." : "It waits for a token with rebuilds:approve.";
+  if (waits(rebuild))
+    return can("rebuilds:approve") ? "The tables stay as they are until you approve." : "It waits for a token with rebuilds:approve.";
   if (supersededById) return link(address(["rebuilds", supersededById]), "A later change took its place");
   if (state === "APPROVED") return notBefore ? `It starts at ${moment(notBefore)}.` : "It starts when a worker is free.";
   if (state === "SWAPPED" || state === "CLEANED") return link(tapAddress(rebuild), "The new tables are in use");
   if (!runs(rebuild)) return "The tables stayed as they were.";
-  return [h("progress", { max: total || 1, value: replayed, "aria-label": "Replayed" }), ` ${count(replayed)} of ${counted(total, "record")}`];
+  return [
+    h("progress", { max: total || 1, value: replayed, "aria-label": "Replayed" }),
+    ` ${count(replayed)} of ${counted(total, "record")}`,
+  ];
 }
 
 /** The buttons are marked with the state, so that a redrawn page never keeps the listener of another. @param {Rebuild} rebuild */
 function summary(rebuild) {
   const decides = can("rebuilds:approve");
-  const buttons = [decides && waits(rebuild) && [declineButton(rebuild), approveButton(rebuild)], decides && runs(rebuild) && abortButton(rebuild)];
+  const buttons = [
+    decides && waits(rebuild) && [declineButton(rebuild), approveButton(rebuild)],
+    decides && runs(rebuild) && abortButton(rebuild),
+  ];
   const reasons = rebuild.reasons.map((reason) => h("li", {}, prose(reason)));
   return card(
     "Why",

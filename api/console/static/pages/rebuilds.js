@@ -17,7 +17,8 @@ const why = ({ reasons: [first = "", ...rest] }) => [...prose(first), rest.lengt
 /** @param {string} cursor */
 async function list(cursor) {
   const { items, nextCursor } = await api.rebuilds(cursor);
-  if (!items.length) return empty("No rebuilds", "A change that the stored rows cannot take, such as a new key or type, waits here for approval.");
+  if (!items.length)
+    return empty("No rebuilds", "A change that the stored rows cannot take, such as a new key or type, waits here for approval.");
   const rows = table("Rebuilds", items, [
     { name: "Tap", cell: (rebuild) => link(address(["rebuilds", rebuild.id]), labelOf(rebuild)) },
     { name: "State", cell: (rebuild) => stateBadge(rebuild.state) },

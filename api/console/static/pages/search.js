@@ -8,7 +8,7 @@ import { h } from "../dom.js";
 import { counted } from "../format.js";
 import { field, question } from "../parts/forms.js";
 import { code, header, link, tabs } from "../parts/layout.js";
-import { empty, failed, prose } from "../parts/states.js";
+import { empty, failed, notice, prose } from "../parts/states.js";
 import { can, canSeeAll, session } from "../session.js";
 
 const MOST_HITS = 50;
@@ -24,7 +24,8 @@ function marked(snippet, text) {
 /** @param {Hit} hit @param {Asked} asked */
 function entry({ table, key, snippet }, { q, as, catalog }) {
   const name = can("read") && !catalog ? link(tapAddress(tapOf(table)), table) : h("b", {}, table);
-  const why = !catalog && canSeeAll() && link(address(["access"], { reader: as, tap: table, key }), as ? "Why they can open it" : "Check access");
+  const why =
+    !catalog && canSeeAll() && link(address(["access"], { reader: as, tap: table, key }), as ? "Why they can open it" : "Check access");
   return h("li", {}, h("div", { class: "row spread" }, h("span", {}, name, " ", key && code(key)), why), h("p", {}, marked(snippet, q)));
 }
 
@@ -32,9 +33,15 @@ function entry({ table, key, snippet }, { q, as, catalog }) {
 async function results(asked) {
   const { q, as, catalog } = asked;
   if (!q.trim()) return empty(catalog ? "Find a table or a column" : "Find a row by its words", "Put a phrase between double quotes.");
-  const { items } = await api.search(q, as, catalog, MOST_HITS);
+  const { items, pending } = await api.search(q, as, catalog, MOST_HITS);
+  return [pending && notice("warn", `Left out while their index is built: ${pending.join(", ")}`), hitList(items, asked)];
+}
+
+/** @param {Hit[]} items @param {Asked} asked */
+function hitList(items, asked) {
+  const { as, catalog } = asked;
   const scope = catalog ? "Names, titles, descriptions and purposes are searched." : "Only fields with `x-transformEmbed` are searched.";
-  if (!items.length) return empty("Nothing matches", prose(scope), as && ` Rows that ${as} cannot open are left out.`);
+  if (!items.length) return empty("Nothing matches", prose(scope), !catalog && as && ` Rows that ${as} cannot open are left out.`);
   const title = items.length < MOST_HITS ? counted(items.length, "hit") : `The best ${MOST_HITS} hits`;
   const hits = items.map((hit) => entry(hit, asked));
   return h("section", { class: "card" }, h("h2", {}, title), h("ol", { class: "hits" }, hits));
@@ -51,8 +58,9 @@ export async function searchPage(visit) {
   }));
   const fields = [
     field("Words", { name: "q", type: "search", value: asked.q, required: true, "data-start": true }),
-    !asked.catalog && field("As reader (optional)", { name: "as", value: asked.as, placeholder: "name@example.com", readonly: Boolean(bound) }),
+    !asked.catalog &&
+      field("As reader (optional)", { name: "as", value: asked.as, placeholder: "name@example.com", readonly: Boolean(bound) }),
     asked.catalog && h("input", { type: "hidden", name: "catalog", value: "true" }),
   ];
-  return [header("Search"), tabs("What to search", scopes), question("search", "Search", fields), await results(asked).catch(failed)];
+  return [header("Search"), tabs("What to search", scopes), question("search", "Search", fields), h("div", { class: "stack" }, await results(asked).catch(failed))];
 }

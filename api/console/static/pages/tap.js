@@ -29,7 +29,12 @@ export async function tapPage(visit) {
   return [
     header(labelOf(tap), ["Topic ", code(tap.topic)], stateBadge(tap.state)),
     h("div", { class: "notices" }, tapNotices(tap)),
-    facts({ Rows: count(tap.rows), Quarantined: count(tap.counts.quarantined), Shards: count(tap.shards), "Last commit": ago(tap.lastCommit) }),
+    facts({
+      Rows: count(tap.rows),
+      Quarantined: count(tap.counts.quarantined),
+      Shards: count(tap.shards),
+      "Last commit": ago(tap.lastCommit),
+    }),
     tabs("Views of the tap", views),
     h("div", { class: "stack" }, await view(tap, visit).catch(failed)),
   ];

@@ -17,7 +17,11 @@ export function tapNotices(tap) {
     tap.stopped ? notice("bad", name(), " has stopped: ", prose(tap.stopped)) : null,
     failing && notice("warn", name(), ` had an error ${ago(tap.lastErrorAt)}: `, prose(tap.lastError)),
     ...tap.heldLoads.map(({ load }) =>
-      notice("warn", `Full load ${load} of ${labelOf(tap)} is held, and has deleted nothing. `, link(tapAddress(tap, "loads"), "Review the load")),
+      notice(
+        "warn",
+        `Full load ${load} of ${labelOf(tap)} is held, and has deleted nothing. `,
+        link(tapAddress(tap, "loads"), "Review the load"),
+      ),
     ),
   ];
 }

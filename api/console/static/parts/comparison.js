@@ -44,7 +44,8 @@ const settingsOf = (plan) =>
   new Map(Object.entries({ "Data kind": plan.dataKind, Deletion: plan.deletionSemantics, Shards: String(plan.shards) }));
 
 /** @param {Table | undefined} planned */
-const columnsOf = (planned) => new Map(planned?.columns.map((column) => [column.name, [typeOf(column), ...rolesOf(planned, column)].join(", ")]));
+const columnsOf = (planned) =>
+  new Map(planned?.columns.map((column) => [column.name, [typeOf(column), ...rolesOf(planned, column)].join(", ")]));
 
 /** @param {Table | undefined} before @param {Table} after */
 function compareTable(before, after) {

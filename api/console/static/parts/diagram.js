@@ -98,7 +98,9 @@ function drawEdge(from, column, to, target) {
 
 /** @param {Table} table @param {Box} box @param {Box[]} targets */
 const drawReferences = (table, box, targets) =>
-  targets.flatMap((to) => table.foreignKeys.filter((key) => key.table === to.name).map((key) => drawEdge(box, key.column, to, key.references)));
+  targets.flatMap((to) =>
+    table.foreignKeys.filter((key) => key.table === to.name).map((key) => drawEdge(box, key.column, to, key.references)),
+  );
 
 /** @param {string} connection @param {Table} main @param {Table[]} children */
 export function diagram(connection, main, children) {

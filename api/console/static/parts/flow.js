@@ -12,8 +12,18 @@ const BEHIND_SECONDS = 30;
 
 /** @type {{stage: string, does: string, unit: string, writes: (taps: TapStatus[]) => string}[]} */
 const STAGES = [
-  { stage: "check", does: "Validates", unit: "record", writes: (taps) => `${about(sum(taps.map((tap) => tap.counts.quarantined)))} quarantined` },
-  { stage: "merge", does: "Keeps the newest", unit: "record", writes: (taps) => `${counted(sum(taps.map((tap) => tap.rows)), "row")} in Iceberg` },
+  {
+    stage: "check",
+    does: "Validates",
+    unit: "record",
+    writes: (taps) => `${about(sum(taps.map((tap) => tap.counts.quarantined)))} quarantined`,
+  },
+  {
+    stage: "merge",
+    does: "Keeps the newest",
+    unit: "record",
+    writes: (taps) => `${counted(sum(taps.map((tap) => tap.rows)), "row")} in Iceberg`,
+  },
   { stage: "derive", does: "Joins accounts", unit: "commit", writes: () => "People and access" },
   { stage: "publish", does: "Indexes", unit: "commit", writes: () => "Catalog and search" },
 ];

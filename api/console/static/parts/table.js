@@ -34,4 +34,9 @@ export function table(label, items, columns, rowClass) {
  */
 export const pager = (cursor, next, addressOf) =>
   Boolean(cursor || next) &&
-  h("nav", { class: "row pager", "aria-label": "Pages" }, cursor && link(addressOf(""), "First page"), next && link(addressOf(next), "Next page"));
+  h(
+    "nav",
+    { class: "row pager", "aria-label": "Pages" },
+    cursor && link(addressOf(""), "First page"),
+    next && link(addressOf(next), "Next page"),
+  );
