@@ -83,7 +83,7 @@ func tapPages(_ *testing.T, s *server, b *tab) {
 	b.shows("loads", "Done 0 1 0 0 0 0", "Done 2 0 0 0 0 2")
 	b.until(`[...document.querySelectorAll(".chart rect")].filter(bar => bar.height.baseVal.value).length === 3`)
 	b.press("Quality")
-	b.shows("quality", "priority Nulled, for breaking type 1", "Dangling foreign key 1", "<img src=x><b>bold<~1b> 1")
+	b.shows("quality", "priority Nulled, for breaking type 1 50%", "Dangling foreign key 1", "<img src=x><b>bold<~1b> 1")
 	b.press("Quarantine")
 	b.press("Missing key")
 	b.shows("quarantine", `{"subject": "`+markup+`"}`, `{"id": 3}`)

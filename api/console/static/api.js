@@ -32,6 +32,9 @@ export const confirmLoad = (tap, load) => post(`${tapPath(tap)}/loads/${load}/co
 /** Waits a few seconds at most. @type {(tap: t.TapName, load: string) => Promise<unknown>} */
 export const awaitLoad = (tap, load) => post(`${tapPath(tap)}/loads/${load}/wait`);
 
+/** @type {(schema: string) => Promise<t.CatalogTable[]>} */
+export const catalogTables = (schema) => getAll("catalog/tables", { schema });
+
 /** @type {(schema: string, table: string) => Promise<t.Quality[]>} */
 export const quality = (schema, table) => getAll("catalog/quality", { schema, table });
 
@@ -63,7 +66,8 @@ export const decline = (id, reason) => post(`${rebuildPath(id)}/decline`, { reas
 export const abort = (id) => post(`${rebuildPath(id)}/abort`);
 
 /** @type {(text: string, as: string, catalog: boolean, limit: number) => Promise<t.Hits>} */
-export const search = (text, as, catalog, limit) => (catalog ? get("catalog/search", { q: text, limit }) : get("search", { q: text, as, limit }));
+export const search = (text, as, catalog, limit) =>
+  catalog ? get("catalog/search", { q: text, limit }) : get("search", { q: text, as, limit });
 
 /** @type {(text: string, cursor: string) => Promise<t.Page<t.Person>>} */
 export const people = (q, cursor) => get("people", { q, cursor });

@@ -1,6 +1,7 @@
 // Puts numbers, times and codes into words.
 
 const whole = new Intl.NumberFormat("en");
+const percent = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 2 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumFractionDigits: 1 });
 
 /** @param {number} n */
@@ -8,6 +9,9 @@ export const count = (n) => whole.format(n);
 
 /** Rounds, as in 1.2M. @param {number} n */
 export const about = (n) => compact.format(n);
+
+/** @param {number} part @param {number} all */
+export const share = (part, all) => percent.format(part / Math.max(all, part, 1));
 
 /** @param {number} n @param {string} noun */
 export const counted = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;

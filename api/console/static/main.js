@@ -59,6 +59,7 @@ function announce() {
   document.title = `${title?.textContent} · taplake`;
   const start = main.querySelector("[data-start]") ?? title;
   if (start instanceof HTMLElement) start.focus({ preventScroll: true });
+  if (start instanceof HTMLInputElement) start.select();
   scrollTo(0, 0);
 }
 

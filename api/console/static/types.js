@@ -65,6 +65,7 @@
  */
 
 /** @typedef {{load: string, partition: number, offset: number, reason: string, message: string, record: string | null, truncated: boolean}} Refused */
+/** @typedef {{tableName: string, tap: string | null, rowCount: number}} CatalogTable */
 /** @typedef {{tableName: string, columnName: string | null, checkName: string, failingRows: number}} Quality */
 /** @typedef {{table: string, key: string, snippet: string}} Hit */
 /** @typedef {{items: Hit[], pending?: string[]}} Hits */

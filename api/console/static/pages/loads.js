@@ -14,7 +14,7 @@ import { numbers, pager, table } from "../parts/table.js";
 import { can } from "../session.js";
 
 const OUTCOMES = /** @type {const} */ (["new", "changed", "unchanged", "stale", "deleted", "quarantined"]);
-const LOADS_A_PAGE = 30;
+const LOADS_A_PAGE = 20;
 
 /** @param {TapStatus} tap @param {Load} held */
 const confirmButton = (tap, { load }) =>

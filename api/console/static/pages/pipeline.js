@@ -28,7 +28,7 @@ const tapTable = (taps, rates) =>
     { name: "Tap", cell: (tap) => link(tapAddress(tap), labelOf(tap)) },
     { name: "State", cell: (tap) => stateBadge(tap.state) },
     numbers("Rows", (tap) => tap.rows),
-    numbers("Records/s", (tap) => Math.ceil(rates.of("merge", [tap]))),
+    numbers("Records/s", (tap) => Math.round(rates.of("merge", [tap]) * 10) / 10),
     numbers("Waiting", waiting),
     { name: "Quarantined", class: "number", cell: quarantined },
     { name: "Last commit", class: "number", cell: (tap) => quiet(ago(tap.lastCommit)) },

@@ -2,7 +2,7 @@
 
 /** @import {Quality, TapStatus} from "../types.js" */
 import * as api from "../api.js";
-import { words } from "../format.js";
+import { share, words } from "../format.js";
 import { bar } from "../parts/charts.js";
 import { card, code, quiet } from "../parts/layout.js";
 import { empty } from "../parts/states.js";
@@ -11,17 +11,18 @@ import { numbers, table } from "../parts/table.js";
 /** @param {string} name */
 const describe = (name) => (name.startsWith("nulled:") ? ["Nulled, for breaking ", code(name.slice("nulled:".length))] : words(name));
 
-/** @param {Quality[]} checks */
-function failures(checks) {
+/** @param {Quality[]} checks @param {Map<string, number>} rowCounts */
+function failures(checks, rowCounts) {
   const failing = checks.filter((check) => check.failingRows > 0).sort((a, b) => b.failingRows - a.failingRows);
-  const most = failing[0]?.failingRows;
-  if (!most)
+  const all = (/** @type {Quality} */ check) => rowCounts.get(check.tableName) ?? 0;
+  if (!failing.length)
     return empty("No row fails a check", "Nulled values, odd times, repeated business keys and dangling references would show here.");
   return table("Failing checks", failing, [
     { name: "Column", class: "subject", cell: (check) => [quiet(check.tableName, " "), check.columnName && code(check.columnName)] },
     { name: "Check", class: "subject", cell: (check) => describe(check.checkName) },
     numbers("Rows", (check) => check.failingRows),
-    { name: "Compared", class: "bars", cell: (check) => bar(check.failingRows, most, "stale") },
+    { name: "Share", class: "number", cell: (check) => share(check.failingRows, all(check)) },
+    { name: "Of the table's rows", class: "bars", cell: (check) => bar(check.failingRows, all(check), "stale") },
   ]);
 }
 
@@ -33,16 +34,17 @@ function undeclared(tap) {
   return table("Undeclared fields", paths, [
     { name: "Field", cell: ([path]) => code(path) },
     numbers("Records", ([, records]) => records),
-    { name: "Compared", class: "bars", cell: ([, records]) => bar(records, most, "changed") },
+    { name: "Against the most frequent", class: "bars", cell: ([, records]) => bar(records, most, "changed") },
   ]);
 }
 
 /** @param {TapStatus} tap */
 export async function qualityView(tap) {
-  const { tables } = await api.plan(tap);
-  const checks = await Promise.all(tables.map(({ name }) => api.quality(tap.connection, name)));
+  const tables = (await api.catalogTables(tap.connection)).filter((listed) => listed.tap === tap.tap);
+  const rowCounts = new Map(tables.map(({ tableName, rowCount }) => [tableName, rowCount]));
+  const checks = await Promise.all(tables.map(({ tableName }) => api.quality(tap.connection, tableName)));
   return [
-    card("Failing checks", "Counts current rows, so a mended record lowers them", failures(checks.flat())),
+    card("Failing checks", "Counts current rows, so a mended record lowers them", failures(checks.flat(), rowCounts)),
     card("Undeclared fields", "They have no column. Declare one, and a rebuild fills it from the raw records", undeclared(tap)),
   ];
 }

@@ -62,5 +62,10 @@ export async function searchPage(visit) {
       field("As reader (optional)", { name: "as", value: asked.as, placeholder: "name@example.com", readonly: Boolean(bound) }),
     asked.catalog && h("input", { type: "hidden", name: "catalog", value: "true" }),
   ];
-  return [header("Search"), tabs("What to search", scopes), question("search", "Search", fields), h("div", { class: "stack" }, await results(asked).catch(failed))];
+  return [
+    header("Search"),
+    tabs("What to search", scopes),
+    question("search", "Search", fields),
+    h("div", { class: "stack" }, await results(asked).catch(failed)),
+  ];
 }

@@ -39,6 +39,12 @@ export function lineChart(label, values, room, ticks) {
   return plot(label, top, values.length ? [area, svg("polyline", { class: "line", points })] : [], ticks, "over-time");
 }
 
+/** Long names, such as loads that are numbered by the clock, differ at their ends. @param {string} name @param {number} slots */
+function tail(name, slots) {
+  const room = slots > 15 ? 3 : 6;
+  return name.length > room + 1 ? `…${name.slice(-room)}` : name;
+}
+
 /**
  * Draws a column for each item, made of one part for each series. A series is also its colour's class.
  * @template {string} S
@@ -58,7 +64,7 @@ export function stackedChart(label, series, items) {
       return svg("rect", { class: part, x: ((i + 0.2) * 100) / slots, width: 60 / slots, y, height }, tip);
     });
   });
-  const ticks = Array.from({ length: slots }, (_, i) => items[i]?.name ?? "");
+  const ticks = Array.from({ length: slots }, (_, i) => tail(items[i]?.name ?? "", slots));
   const legend = series.map((part) => h("li", { class: part }, words(part)));
   return [plot(label, top, marks, ticks, "by-item"), h("ul", { class: "legend", "aria-hidden": "true" }, legend)];
 }
