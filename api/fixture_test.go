@@ -26,6 +26,7 @@ import (
 	"github.com/taplake/taplake/sinks/objects/objectstest"
 	"github.com/taplake/taplake/stages/check"
 	"github.com/taplake/taplake/stages/derive"
+	"github.com/taplake/taplake/stages/derive/access"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/plan"
 	"github.com/taplake/taplake/stages/publish"
@@ -66,6 +67,7 @@ func newFixture(t *testing.T) *fixture {
 		f.start(name)
 	}
 	server := &api.Server{Env: env, Lake: f.lake, AdminToken: api.NewSecret(), Version: "test"}
+	server.Access = access.NewChecker(env, f.lake.Objects)
 	server.Finder = &finder.Finder{Env: env, Objects: f.lake.Objects, Dir: t.TempDir()}
 	listener := httptest.NewServer(server.Handler())
 	t.Cleanup(listener.Close)

@@ -132,12 +132,15 @@ func (c *Call) rebuildFor(step *plan.Step) (found *Rebuild, err error) {
 	return found, err
 }
 
-// awaitRebuild returns a rebuild once it no longer runs, or after waitSlice.
+// awaitRebuild returns a rebuild once it no longer runs and the later stages show its tables, or after waitSlice.
 func (c *Call) awaitRebuild(id string) (control.Rebuild, error) {
 	changes, cancel := c.Notices.Subscribe("", worker.Changed)
 	defer cancel()
 	for deadline, tick := time.After(waitSlice), time.Tick(lookEvery); ; {
 		r, err := c.rebuildByID(id)
+		if err == nil && r.State.Serves() {
+			return r, c.awaitPlans(r.TapID)
+		}
 		if err != nil || !r.State.Runs() {
 			return r, err
 		}

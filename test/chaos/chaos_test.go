@@ -35,7 +35,7 @@ var (
 )
 
 // stages says how many workers each stage has, all of them open to faults.
-var stages = map[string]int{"check": 3, "merge": 3, "derive": 2}
+var stages = map[string]int{"check": 3, "merge": 3, "derive": 2, "publish": 2}
 
 const (
 	sessionTimeout = 3 * time.Second
@@ -80,8 +80,10 @@ func TestNoFaultLosesDoublesOrResurrectsARow(t *testing.T) {
 	defer cancel()
 	harness.Must(c.Try(ctx, "status", "--wait")).Get(t)
 	compareAccess(t, c, org)
+	tables := expectedTables(stream)
+	compareSearch(t, c, tables)
 	crew.stop()
-	compare(t, c.Trino(), expectedTables(stream))
+	compare(t, c.Trino(), append(tables, expectedCatalog(tables)...))
 }
 
 func compare(t *testing.T, trino *harness.Trino, tables []table) {

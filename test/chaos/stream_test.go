@@ -48,7 +48,8 @@ const itemSchema = `{"type": "object", "required": ["id"], "properties": {
 	"day": {"type": "string", "format": "date", "x-transformPartitionDate": true},
 	"text": {"type": "string"},
 	"score": {"type": "integer"},
-	"tags": {"type": "array", "items": {"type": "object", "properties": {"name": {"type": "string"}}}}}}`
+	"tags": {"type": "array", "items": {"type": "object", "properties": {
+		"name": {"type": "string", "x-semantic-role": "business_key", "x-transformEmbed": true}}}}}}`
 
 // stream interleaves one changelog with the full loads of several snapshot taps. Those take turns, so
 // that each ends in another part of the run and no later load covers up what went wrong there.
@@ -105,7 +106,7 @@ func (s *stream) item(key int, version int64) item {
 		v.Score = "high"
 	}
 	for range s.rng.IntN(4) {
-		v.Tags = append(v.Tags, tag{fmt.Sprint("tag", s.rng.IntN(1000))})
+		v.Tags = append(v.Tags, tag{fmt.Sprint("tag", s.rng.IntN(5000))})
 	}
 	return v
 }
