@@ -122,7 +122,7 @@ const (
 const (
 	// QualityBytes is the memory for what the quality checks of a process remember. Above it, that spills to disk.
 	QualityBytes = 64 << 20
-	// SearchBatchBytes is how much text is indexed at once. Indexing takes about thirty times as much memory.
+	// SearchBatchBytes is how much text is indexed at once. Above it, the next batch starts.
 	SearchBatchBytes = 2 << 20
 	// SearchJoinBytes is the memory for a commit's child rows with text. Above it, they are read in several passes.
 	SearchJoinBytes = 64 << 20
