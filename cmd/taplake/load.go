@@ -47,7 +47,7 @@ func (a *app) awaitLoad(ctx context.Context, c *client.Client, path api.LoadPath
 	if err != nil {
 		return err
 	}
-	load, tap := reply.Load, printable(path.TapPath.String())
+	load, tap := reply.Load, printable(path.String())
 	fmt.Fprintf(a.stdout, "%s: load %d: %s\n", tap, load.Load, spellCounts(load.Counts))
 	if load.Quarantined > 0 {
 		a.note("`taplake quarantine list %s` shows what was refused, and why.", tap)

@@ -82,7 +82,7 @@ func (s *sender) beginEmpty(ctx context.Context) error {
 
 func (s *sender) report(ctx context.Context, load *openLoad) error {
 	if s.noWait {
-		_, err := fmt.Fprintf(s.stdout, "%s: load %d: %d sent\n", printable(load.path.TapPath.String()), load.path.Load, load.count)
+		_, err := fmt.Fprintf(s.stdout, "%s: load %d: %d sent\n", printable(load.path.String()), load.path.Load, load.count)
 		return err
 	}
 	return s.awaitLoad(ctx, s.client, load.path)
