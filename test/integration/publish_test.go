@@ -41,13 +41,13 @@ func TestTrinoReadsTheCatalogAndSearchOutlivesItsIndex(t *testing.T) {
 
 	trino := c.Trino()
 	for query, want := range map[string]string{
-		"SELECT title, row_count FROM catalog.tables WHERE table_name = 'pages'":              "Wiki pages|2",
-		"SELECT column_name FROM catalog.columns WHERE table_name = 'pages' AND is_key":       "id",
-		"SELECT column_name, ref_table, ref_column FROM catalog.foreign_keys":                 "author|users|id",
-		`SELECT load_id, "new" FROM catalog.loads`:                                            "7|2",
-		"SELECT check_name, failing_rows FROM catalog.quality":                                "dangling_foreign_key|1",
-		"SELECT remarks FROM system.jdbc.columns WHERE " + columnIs("wiki", "author"):         "Author: Who's to blame",
-		"SELECT remarks FROM system.jdbc.columns WHERE " + columnIs("catalog", "is_ordering"): "Whether it picks the newer version of a row",
+		"SELECT title, row_count FROM providers.catalog.tables WHERE table_name = 'pages'":        "Wiki pages|2",
+		"SELECT column_name FROM providers.catalog.columns WHERE table_name = 'pages' AND is_key": "id",
+		"SELECT column_name, ref_table, ref_column FROM providers.catalog.foreign_keys":           "author|users|id",
+		`SELECT load_id, "new" FROM providers.catalog.loads`:                                      "7|2",
+		"SELECT check_name, failing_rows FROM providers.catalog.quality":                          "dangling_foreign_key|1",
+		"SELECT remarks FROM system.jdbc.columns WHERE " + columnIs("wiki", "author"):             "Author: Who's to blame",
+		"SELECT remarks FROM system.jdbc.columns WHERE " + columnIs("catalog", "is_ordering"):     "Whether it picks the newer version of a row",
 	} {
 		harness.SameRows(t, query, trino.Rows(query), []string{want})
 	}
