@@ -35,8 +35,8 @@ func TestTrinoReadsTheCatalogAndSearchOutlivesItsIndex(t *testing.T) {
 	publish := c.StartWorker("publish", "publish")
 	c.Apply(wikiPlugin)
 	c.Produce(c.Topic("wiki", "pages"),
-		harness.Record("a", `{"id": "a", "author": "nobody", "body": "heron heron"}`, "load", "7"),
-		harness.Record("b", `{"id": "b", "body": "a grey heron"}`, "load", "7"))
+		harness.Record("a", `{"id": "a", "author": "nobody", "body": "heron heron"}`, "load=7"),
+		harness.Record("b", `{"id": "b", "body": "a grey heron"}`, "load=7"))
 	c.Wait()
 
 	trino := c.Trino()
