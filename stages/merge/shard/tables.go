@@ -54,7 +54,7 @@ func OwnTables(tap control.Tap, plan *tableplan.Tap) []iceberg.Definition {
 	var defs []iceberg.Definition
 	for i := range plan.Tables {
 		t := &plan.Tables[i]
-		defs = append(defs, iceberg.Definition{Name: tap.Table(t.Name), Fields: t.Fields(), EventTime: t.EventTime})
+		defs = append(defs, iceberg.Definition{Name: tap.Table(t.Name), Fields: t.Fields(), Comment: t.Docs.Title, EventTime: t.EventTime})
 	}
 	return append(defs, iceberg.Definition{Name: tap.Quarantine(), Fields: QuarantineFields, Comment: "Records that check refused"})
 }
