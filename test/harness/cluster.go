@@ -53,6 +53,9 @@ func (s *Services) Cluster(t testing.TB) *Cluster {
 	}
 	Check(t, s.administer("CREATE DATABASE "+name))
 	t.Cleanup(func() {
+		if s.own {
+			return
+		}
 		err := errors.Join(s.administer("DROP DATABASE "+name+" WITH (FORCE)"), c.deleteTopics(), c.deleteObjects())
 		if err != nil {
 			t.Logf("cleaning up: %v", err)

@@ -23,6 +23,8 @@ type Services struct {
 	Env map[string]string
 	// settings are the script's own variables.
 	settings []string
+	// own says that the services end with their test, and take what it stored with them.
+	own bool
 }
 
 // Shared finds the services that run in SERVICES_DIR, or in the script's default folder.
@@ -40,6 +42,7 @@ func Own(t testing.TB, settings ...string) *Services {
 	s := newFolder(t, settings)
 	Must(s.Do("start")).Get(t)
 	s.readEnv(t)
+	s.own = true
 	return s
 }
 
