@@ -36,7 +36,7 @@ func (r *rewrite) run(ctx context.Context, lake *Lake) error {
 	if err := copyRows(ctx, lake, writer); err != nil {
 		return err
 	}
-	if int64(writer.Rows()) != out.rows {
+	if writer.Rows() != out.rows {
 		return giveUp{fmt.Errorf("the files that %s replaces gave %d rows, not %d", out.path, writer.Rows(), out.rows)}
 	}
 	footer := map[string]string{}

@@ -136,7 +136,7 @@ func (t *Table) buffered() int64 {
 	case t.events != nil:
 		return t.events.size()
 	case t.open != nil:
-		return int64(t.open.Size())
+		return t.open.Size()
 	}
 	return 0
 }

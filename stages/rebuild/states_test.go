@@ -39,14 +39,14 @@ func (r *rig) states(want ...control.RebuildState) {
 	}
 }
 
-func (r *rig) refused(rebuild control.Rebuild, hash, code string) *Conflict {
+func (r *rig) refused(rebuild control.Rebuild, hash, code string) (other string) {
 	r.t.Helper()
 	_, err := Approve(r.t.Context(), r.Env, rebuild.ID, hash, time.Time{})
 	conflict, ok := errors.AsType[*Conflict](err)
 	if !ok || conflict.Code != code {
 		r.t.Fatalf("got %v, want %s", err, code)
 	}
-	return conflict
+	return conflict.Other
 }
 
 func TestPendingSupersededAndDeclined(t *testing.T) {
@@ -58,8 +58,8 @@ func TestPendingSupersededAndDeclined(t *testing.T) {
 	r.apply("c", asFlag)
 	r.states(control.Superseded, control.PendingApproval)
 	first, second := r.rebuilds("c")[0], r.rebuilds("c")[1]
-	if conflict := r.refused(first, first.Hash, CodeSuperseded); conflict.Other != second.ID {
-		t.Errorf("the conflict names %s, not %s", conflict.Other, second.ID)
+	if other := r.refused(first, first.Hash, CodeSuperseded); other != second.ID {
+		t.Errorf("the conflict names %s, not %s", other, second.ID)
 	}
 	r.refused(second, first.Hash, CodeStaleHash)
 

@@ -104,7 +104,7 @@ func (s *session) keep(ctx context.Context, rows string) (pages []string, err er
 }
 
 func (s *session) copyRows(ctx context.Context, query string, shapes []shape, out result.Writer) error {
-	rows, err := s.conn.QueryContext(ctx, query)
+	rows, err := s.conn.QueryContext(ctx, query) //nolint:rowserrcheck // result.Copy returns rows.Err
 	if err != nil {
 		return err
 	}

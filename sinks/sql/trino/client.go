@@ -52,7 +52,7 @@ func (c *Client) Close() error { return c.db.Close() }
 
 // Run runs one statement and hands its answer to out. What Trino refuses is a *sql.Refusal.
 func (c *Client) Run(ctx context.Context, statement string, out result.Writer) error {
-	rows, err := c.db.QueryContext(ctx, strings.TrimRight(statement, "; \t\r\n"))
+	rows, err := c.db.QueryContext(ctx, strings.TrimRight(statement, "; \t\r\n")) //nolint:rowserrcheck // result.Copy returns rows.Err
 	if err != nil {
 		return explain(err)
 	}
