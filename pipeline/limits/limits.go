@@ -55,7 +55,7 @@ const (
 	// MessageBytes is max.message.bytes on the topics that taplake creates. The broker refuses more.
 	MessageBytes = 64 << 20
 	// BatchBytes is the size of source records at which check closes a batch, with the Kafka batch that reaches it.
-	BatchBytes = 1 << 20
+	BatchBytes = 4 << 20
 	// CheckedBytes is how far a tap's check may run ahead of its last commit. There, check waits.
 	CheckedBytes = 2 << 30
 	// ExpandedBatchBytes is the most that one compressed Kafka batch may hold. At a larger one, its tap fails.

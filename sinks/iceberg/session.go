@@ -119,7 +119,7 @@ func (s *Session) owns(location string) bool {
 }
 
 // Roll starts to upload the files that are full, and the largest one if the process holds too much.
-// Call it after every megabyte or so of rows.
+// Call it after every few megabytes of rows.
 func (s *Session) Roll() error {
 	const worthClosing = 2 << 20
 	var largest *Table

@@ -10,8 +10,11 @@ import (
 	"github.com/taplake/taplake/sinks/parquet"
 )
 
-// uploadsAtOnce bounds a session's uploads of small files. One of limits.FileBytes runs alone.
-const uploadsAtOnce = 8
+// A session uploads so many files at once, and so many bytes: two full files, with room for their footers.
+const (
+	uploadsAtOnce = 8
+	uploadBytes   = 2*limits.FileBytes + limits.FileBytes/4
+)
 
 // uploads stores a session's files while it goes on with its rows.
 type uploads struct {
@@ -25,7 +28,7 @@ type uploads struct {
 }
 
 func newUploads(ctx context.Context, lake *Lake) *uploads {
-	return &uploads{ctx: ctx, lake: lake, room: semaphore.NewWeighted(limits.FileBytes)}
+	return &uploads{ctx: ctx, lake: lake, room: semaphore.NewWeighted(uploadBytes)}
 }
 
 // start waits for room, and then stores a Parquet file in the background. It reports any earlier failure.
@@ -42,7 +45,7 @@ func (u *uploads) startBytes(location string, data []byte) error {
 }
 
 func (u *uploads) run(size int64, put func() error) error {
-	weight := min(max(size, limits.FileBytes/uploadsAtOnce), limits.FileBytes)
+	weight := min(max(size, uploadBytes/uploadsAtOnce), uploadBytes)
 	if err := u.room.Acquire(u.ctx, weight); err != nil {
 		return err
 	}

@@ -94,7 +94,9 @@ type turns chan struct{}
 // longestTurn is when a turn passes on although its holder is not done, so that a stuck tap holds up no other.
 const longestTurn = time.Second
 
-func newTurns() turns { return make(turns, 2*runtime.GOMAXPROCS(0)+2) }
+// newTurns has one for each processor. With more, a merge in the same process gets too small a share of
+// them, and ends a backlog alone while a processor idles.
+func newTurns() turns { return make(turns, max(2, runtime.GOMAXPROCS(0))) }
 
 func (t turns) take(ctx context.Context) (end func(), err error) {
 	select {

@@ -17,7 +17,7 @@ func (s *Shard) Replay(ctx context.Context, it *Item) error {
 	return s.take(ctx, it)
 }
 
-// Roll starts to upload the files that are full. A replay calls it after every megabyte or so.
+// Roll starts to upload the files that are full. A replay calls it after every few megabytes.
 func (s *Shard) Roll() error { return s.session.Roll() }
 
 // Handover is where a generation that was built goes on from, once it serves.
