@@ -26,7 +26,7 @@ const (
 // fetch applies the batches that have arrived. Kafka's failures cost the shard nothing: it stays open.
 func (c *consumer) fetch(ctx context.Context) error {
 	fetched, err := c.reader.Fetch(ctx)
-	if errors.Is(err, bus.ErrOutOfRange) || errors.Is(err, bus.ErrRecreated) {
+	if errors.Is(err, bus.ErrOutOfRange) {
 		err = c.readFromStart(ctx, err)
 	}
 	if err != nil {
