@@ -19,9 +19,10 @@ import (
 type Trino struct {
 	URL string
 
-	user   string
-	folder *Services
-	t      testing.TB
+	user    string
+	started time.Time
+	folder  *Services
+	t       testing.TB
 }
 
 // Trino starts one as an operator has it: the catalogs providers and raw, and no access rules.
@@ -52,6 +53,7 @@ func StartTrino(t testing.TB, dir string, settings ...string) *Trino {
 	t.Helper()
 	folder := newFolder(t, settings)
 	trino := &Trino{URL: Must(folder.Do("trino", dir)).Get(t), user: "operator", folder: folder, t: t}
+	trino.started = time.Now()
 	Eventually(t, time.Minute, func() error { return trino.Each("SELECT 1", func([]any) {}) })
 	return trino
 }
@@ -68,6 +70,17 @@ func (tr *Trino) As(user string) *Trino {
 
 // Each calls visit with each row of a query. The slice is valid during the call.
 func (tr *Trino) Each(query string, visit func(row []any)) error {
+	for {
+		// A new server answers SELECT 1 some seconds before it has seen that its own node serves the catalogs.
+		err := tr.run(query, visit)
+		if err == nil || !strings.Contains(err.Error(), "No nodes available") || time.Since(tr.started) > time.Minute {
+			return err
+		}
+		time.Sleep(200 * time.Millisecond)
+	}
+}
+
+func (tr *Trino) run(query string, visit func(row []any)) error {
 	db, err := sql.Open("trino", "http://"+url.User(tr.user).String()+"@"+strings.TrimPrefix(tr.URL, "http://"))
 	if err != nil {
 		return err
