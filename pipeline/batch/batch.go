@@ -58,7 +58,7 @@ type Batch struct {
 	Values     []byte
 	PlainBytes int
 
-	plain []byte
+	plain, rows []byte
 }
 
 // Run is messages at consecutive offsets, of any shard, that name the same load.
@@ -83,7 +83,8 @@ type Record struct {
 	MessageKey, Headers []byte
 	NullValue           bool
 
-	valueAt int
+	valueAt  int
+	abridged bool
 }
 
 // Value is the value of one of b's messages. The first call decompresses them all.

@@ -2,10 +2,11 @@ package batch
 
 import (
 	"encoding/binary"
-	"hash/crc32"
 	"maps"
 	"slices"
 	"strings"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/taplake/taplake/pipeline/compress"
 	"github.com/taplake/taplake/pipeline/record"
@@ -15,8 +16,6 @@ import (
 // copiedPayload is the largest refused value that a batch holds a second, uncompressed copy of. The
 // copy saves merge from decompressing every value for the sake of one.
 const copiedPayload = 64 << 10
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
 // Builder gathers checked messages of one partition, in offset order, into a batch for each shard.
 type Builder struct {
@@ -99,7 +98,7 @@ func (b *Builder) add(p *part, m *record.Message, v *record.Verdict) {
 	w.bytes(v.Order)
 	w.flag(v.InvalidOrder)
 	w = binary.LittleEndian.AppendUint64(w, v.Fingerprint)
-	w.bytes(v.Rows)
+	w = b.appendRows(w, v, m.Value)
 	w.number(int64(len(v.Refusals)))
 	for _, r := range v.Refusals {
 		if !r.Replaced && len(m.Value) <= copiedPayload {
@@ -115,6 +114,17 @@ func (b *Builder) add(p *part, m *record.Message, v *record.Verdict) {
 		w.number(int64(p.pathIndex(path)))
 	}
 	p.records = w
+}
+
+func (b *Builder) appendRows(w wire, v *record.Verdict, value []byte) wire {
+	rows, abridged := appendAbridged(b.scratch[:0], v, value)
+	b.scratch = rows
+	if !abridged {
+		rows = v.Rows
+	}
+	w.flag(abridged)
+	w.bytes(rows)
+	return w
 }
 
 func (p *part) pathIndex(path string) int {
@@ -202,7 +212,7 @@ func (p *part) finish(shared []byte) []byte {
 	if len(p.values) > 0 {
 		w = compress.Zstd(w, p.values)
 	}
-	p.out = binary.LittleEndian.AppendUint32(w, crc32.Checksum(w, castagnoli))
+	p.out = binary.LittleEndian.AppendUint64(w, xxh3.Hash(w))
 	p.count, p.records, p.values = 0, p.records[:0], p.values[:0]
 	clear(p.paths)
 	return p.out

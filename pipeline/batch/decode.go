@@ -4,8 +4,9 @@ import (
 	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"slices"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/taplake/taplake/pipeline/record"
 	"github.com/taplake/taplake/pipeline/row"
@@ -16,8 +17,9 @@ var ErrDamaged = errors.New("a message on the checked topic is not a whole batch
 
 // Decode reads a message into b, reusing b's memory.
 func (b *Batch) Decode(message []byte) error {
-	end := len(message) - crc32.Size
-	if end < 1 || crc32.Checksum(message[:end], castagnoli) != binary.LittleEndian.Uint32(message[end:]) {
+	const checksumBytes = 8
+	end := len(message) - checksumBytes
+	if end < 1 || xxh3.Hash(message[:end]) != binary.LittleEndian.Uint64(message[end:]) {
 		return ErrDamaged
 	}
 	if message[0] != Format {
@@ -47,7 +49,7 @@ func (b *Batch) Decode(message []byte) error {
 	}
 	b.PlainBytes = int(w.takeNumber())
 	b.Values = w
-	return nil
+	return b.restoreRows()
 }
 
 func (w *wire) takeEnd() End {
@@ -74,7 +76,7 @@ func (w *wire) takeRecord(r *Record, paths []string) {
 	}
 	r.Key, r.Order, r.InvalidOrder = w.takeBytes(), w.takeBytes(), w.takeFlag()
 	r.Fingerprint = binary.LittleEndian.Uint64(w.take(8))
-	r.Rows = w.takeBytes()
+	r.abridged, r.Rows = w.takeFlag(), w.takeBytes()
 	r.Refusals, r.Undeclared = r.Refusals[:0], r.Undeclared[:0]
 	for range w.takeNumber() {
 		r.Refusals = append(r.Refusals, record.Refusal{

@@ -33,11 +33,13 @@ func (w *wire) takeNumber() int64 {
 	return n
 }
 
-func (w *wire) takeBytes() []byte {
+func (w *wire) takeSize() int {
 	n, width := binary.Uvarint(*w)
 	*w = (*w)[width:]
-	return w.take(int(n))
+	return int(n)
 }
+
+func (w *wire) takeBytes() []byte { return w.take(w.takeSize()) }
 
 func (w *wire) takeFlag() bool { return w.take(1)[0] == 1 }
 

@@ -27,6 +27,7 @@ type chunk struct {
 	topicID string
 	next    int64 // the offset after its last batch
 	end     int64 // the partition's last stable offset
+	largest int   // the size of its largest batch
 	// aborted has the aborted transactions that have not begun yet, earliest first, and aborting the
 	// producers that are inside one.
 	aborted  []kmsg.FetchResponseTopicPartitionAbortedTransaction
@@ -97,7 +98,7 @@ func newChunk(reply *kmsg.FetchResponse, offset int64) (chunk, error) {
 			c.batches = p.RecordBatches[:len(p.RecordBatches)-len(rest)]
 			return c, nil
 		}
-		c.next, rest = max(c.next, batch.next()), after
+		c.next, c.largest, rest = max(c.next, batch.next()), max(c.largest, len(batch)), after
 	}
 }
 

@@ -79,7 +79,7 @@ func (r *Reader) Ready() <-chan struct{} {
 	}
 	r.land(r.current)
 	if r.current = nil; r.ahead == nil {
-		r.ahead = r.launch(r.at, false)
+		r.ahead = r.launch(r.at, smallFetch)
 	}
 	return r.ahead.done
 }
@@ -121,16 +121,25 @@ func (r *Reader) turn() error {
 	if r.bus.fetching.Load() < limits.FetchBytes {
 		next := r.at
 		next.offset = arrived.next
-		r.ahead = r.launch(next, arrived.next < arrived.end)
+		r.ahead = r.launch(next, r.nextSize(&arrived.chunk))
 	}
 	return nil
 }
 
+// nextSize is how much to ask for after a chunk. A broker fills its reply with a part of a batch, which is
+// sent for nothing, but gives the first batch whole however little is asked. So large ones come one by one.
+func (r *Reader) nextSize(last *chunk) int64 {
+	size := min((limits.FetchBytes-r.bus.fetching.Load())/8, largeFetch)
+	if last.next >= last.end || int64(last.largest) > size/4 {
+		return smallFetch
+	}
+	return max(size, smallFetch)
+}
+
 // launch fetches in the background until there is something past the position, or an error.
-func (r *Reader) launch(at position, behind bool) *flight {
-	f, size := &flight{done: make(chan struct{})}, int64(smallFetch)
-	if behind {
-		size = min(max((limits.FetchBytes-r.bus.fetching.Load())/8, smallFetch), largeFetch)
+func (r *Reader) launch(at position, size int64) *flight {
+	f := &flight{done: make(chan struct{})}
+	if size > smallFetch {
 		f.reserved = size
 		r.bus.fetching.Add(size)
 	}

@@ -48,12 +48,17 @@ type Verdict struct {
 	// Rows has the rows of an Upsert, the main table's first and the others by table and ordinal.
 	// AppendRow writes it and NextRow reads it.
 	Rows []byte
+	// Excerpts has, in order, parts of Rows that are likely to stand in the message's value too.
+	Excerpts []Excerpt
 	// Refusals has one entry for a Refused message, and one for each quarantined element of an Upsert.
 	Refusals []Refusal
 	// Undeclared has the JSON Pointer of each field that the schema lacks, once, with * for array places.
 	Undeclared []string
 	End        LoadEnd
 }
+
+// Excerpt is Size bytes, which begin At a place in Verdict.Rows and were taken From one in Message.Value.
+type Excerpt struct{ At, From, Size int32 }
 
 // Refusal is one row of the quarantine table.
 type Refusal struct {

@@ -6,7 +6,6 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/taplake/taplake/pipeline/compress"
 	"github.com/taplake/taplake/pipeline/row"
 )
 
@@ -29,6 +28,7 @@ type column struct {
 	dictionary dictionary
 	indexing   bool // values still go through the dictionary
 	pages      rope
+	sealing    *sealed // the page after those, if it is being compressed
 	chunk      chunk
 
 	field      *row.Field
@@ -64,7 +64,11 @@ func (c *column) extend(n int) []byte {
 }
 
 func (c *column) size() int64 {
-	return c.pages.size + int64(len(c.plain)+len(c.defs)+len(c.reps)+2*len(c.indexes)+c.dictionary.size())
+	open := len(c.plain) + len(c.defs) + len(c.reps) + 2*len(c.indexes) + c.dictionary.size()
+	if c.sealing != nil {
+		open += c.sealing.header.plainBytes
+	}
+	return c.pages.size + int64(open)
 }
 
 // settle closes the open page if it is full.
@@ -148,8 +152,10 @@ func appendLevels(page []byte, values []uint8, highest uint8) []byte {
 
 // addPage stores a page of the first count levels, and releases its buffer.
 func (c *column) addPage(count int, encoding int, page []byte) {
-	c.store(&c.pages, pageHeader{kind: dataPageV1, values: count, encoding: encoding}, page)
-	putBuffer(page)
+	c.collect()
+	if c.sealing = seal(pageHeader{kind: dataPageV1, values: count, encoding: encoding}, page); c.sealing.done == nil {
+		c.collect()
+	}
 	c.dropLevels(count)
 }
 
@@ -163,14 +169,6 @@ func (c *column) dropLevels(count int) int {
 		c.reps = slices.Delete(c.reps, 0, count)
 	}
 	return nulls
-}
-
-func (c *column) store(to *rope, header pageHeader, page []byte) {
-	packed := compress.Zstd(getBuffer(len(page)+len(page)/128+128), page)
-	header.plainBytes, header.storedBytes = len(page), len(packed)
-	c.addHeader(to, header)
-	to.add(packed)
-	putBuffer(packed)
 }
 
 func (c *column) addHeader(to *rope, header pageHeader) {
@@ -195,6 +193,7 @@ func (c *column) carry(page Page) {
 	if page.PlainBytes == 0 {
 		return // only nulls, which join the open page: readers disagree about an empty V2 page
 	}
+	c.collect()
 	var space [64]byte
 	defs := space[:0]
 	if c.max.def > 0 {
@@ -212,10 +211,13 @@ func (c *column) carry(page Page) {
 // endChunk moves the chunk to the end of body, and starts the next.
 func (c *column) endChunk(body *rope) chunk {
 	c.closePage()
+	c.collect()
 	start := body.size
 	if c.chunk.indexPages > 0 {
 		c.chunk.DictPageOffset = start
-		c.store(body, pageHeader{kind: dictionaryPage, values: c.dictionary.entries(), encoding: encodingPlain}, c.dictionary.plain)
+		c.store(body, seal(pageHeader{kind: dictionaryPage, values: c.dictionary.entries(), encoding: encodingPlain}, c.dictionary.plain))
+	} else {
+		putBuffer(c.dictionary.plain)
 	}
 	c.chunk.DataPageOffset, c.chunk.IndexPageOffset = body.size, -1
 	body.take(&c.pages)
@@ -223,7 +225,6 @@ func (c *column) endChunk(body *rope) chunk {
 	done := c.chunk
 	putBuffer(c.plain)
 	putBuffer(c.defs)
-	putBuffer(c.dictionary.plain)
 	c.plain, c.defs, c.reps, c.indexes = nil, nil, nil, nil
 	c.startChunk()
 	return done

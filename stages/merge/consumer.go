@@ -5,8 +5,6 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/taplake/taplake/pipeline/batch"
-	"github.com/taplake/taplake/pipeline/bus"
 	"github.com/taplake/taplake/pipeline/worker"
 	"github.com/taplake/taplake/stages/merge/shard"
 )
@@ -19,11 +17,8 @@ type consumer struct {
 	env      *worker.Env
 	shard    *shard.Shard
 	schedule schedule
-	reader   *bus.Reader
-	batch    batch.Batch
+	feed     *feed
 
-	// paused is set while the reader rests after a failure.
-	paused    <-chan time.Time
 	rewoundAt time.Time
 	// busy says that the last batch was part of a backlog, and fed that one came since the last upkeep.
 	busy, fed bool
@@ -32,12 +27,12 @@ type consumer struct {
 func newConsumer(env *worker.Env, s *shard.Shard, every time.Duration) *consumer {
 	return &consumer{
 		env: env, shard: s, schedule: schedule{every: every},
-		reader: env.Bus.Reader(s.Tap.CheckedTopic, s.Number, s.Progress().CheckedOffset),
+		feed: startFeed(env.Bus, s.Tap.CheckedTopic, s.Number, s.Progress().CheckedOffset),
 	}
 }
 
 func (c *consumer) close() {
-	c.reader.Close()
+	c.feed.close()
 	c.env.Metrics.IndexKeys.DeleteLabelValues(c.labels()...)
 	c.env.Metrics.IndexBytes.DeleteLabelValues(c.labels()...)
 }
@@ -57,10 +52,7 @@ func (c *consumer) run(ctx context.Context, stop <-chan struct{}, notices <-chan
 			err = c.commit(ctx)
 			continue
 		}
-		var ready, compacted <-chan struct{}
-		if c.paused == nil {
-			ready = c.reader.Ready()
-		}
+		var compacted <-chan struct{}
 		if c.shard.Dirty() {
 			deadline.Reset(time.Until(c.schedule.deadline))
 		} else {
@@ -68,10 +60,8 @@ func (c *consumer) run(ctx context.Context, stop <-chan struct{}, notices <-chan
 			compacted = c.shard.Compacted()
 		}
 		select {
-		case <-ready:
-			err = c.fetch(ctx)
-		case <-c.paused:
-			c.paused = nil
+		case a := <-c.feed.arrivals:
+			err = c.take(ctx, a)
 		case <-deadline.C:
 		case notice := <-notices:
 			err = c.heed(ctx, notice)
@@ -102,7 +92,6 @@ func (c *consumer) upkeep(ctx context.Context) error {
 	if c.shard.Dirty() {
 		return nil
 	}
-	c.batch = batch.Batch{} // an idle shard holds no buffers
 	return c.shard.Tidy(c.busy)
 }
 

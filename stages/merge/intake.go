@@ -3,82 +3,50 @@ package merge
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/taplake/taplake/pipeline/batch"
 	"github.com/taplake/taplake/pipeline/bus"
-	"github.com/taplake/taplake/pipeline/record"
 	"github.com/taplake/taplake/stages/merge/shard"
 )
 
 const (
-	// readPause is how long the reader rests after Kafka has failed it.
-	readPause = time.Second
 	// rewindPause lets the batches that were sent before a rewind go by without asking for another.
 	rewindPause = 5 * time.Second
 	// backlogAge is the age at which a record shows that the tap is catching up.
 	backlogAge = 15 * time.Second
 )
 
-// fetch applies the batches that have arrived. Kafka's failures cost the shard nothing: it stays open.
-func (c *consumer) fetch(ctx context.Context) error {
-	fetched, err := c.reader.Fetch(ctx)
-	if errors.Is(err, bus.ErrOutOfRange) {
-		err = c.readFromStart(ctx, err)
-	}
-	if err != nil {
-		c.env.Report(ctx, Name, c.shard.Tap, err)
-		c.paused = time.After(readPause)
+// take applies what the feed has brought. Kafka's failures cost the shard nothing: it stays open.
+func (c *consumer) take(ctx context.Context, a *arrival) error {
+	defer a.release()
+	if a.unread != nil {
+		c.env.Report(ctx, Name, c.shard.Tap, a.unread)
 		return nil
 	}
-	for i := range fetched.Messages {
-		if err := c.apply(ctx, &fetched.Messages[i]); err != nil {
-			return err
-		}
-	}
-	if len(fetched.Messages) > 0 {
-		c.shard.Consumed(fetched.To)
-		c.busy, c.fed = c.busy || fetched.End > fetched.To+1, true
-	}
-	return nil
-}
-
-// readFromStart goes on from the checked topic's first batch, as the next one is gone. The topic is
-// only a buffer: what the shard has had is trimmed, and check sends again what is missing.
-func (c *consumer) readFromStart(ctx context.Context, cause error) error {
-	tap := c.shard.Tap
-	spans, err := c.env.Bus.Offsets(ctx, tap.CheckedTopic)
-	if err != nil {
-		return err
-	}
-	if c.shard.Number >= len(spans) {
-		return fmt.Errorf("topic %s has no partition %d", tap.CheckedTopic, c.shard.Number)
-	}
-	start := spans[c.shard.Number].Start
-	c.reader.Close()
-	c.reader = c.env.Bus.Reader(tap.CheckedTopic, c.shard.Number, start)
-	c.shard.Consumed(start)
-	return c.rewind(ctx, cause)
-}
-
-func (c *consumer) apply(ctx context.Context, m *record.Message) error {
-	err := c.batch.Decode(m.Value)
+	err := a.lost
 	if err == nil {
-		err = c.shard.Apply(ctx, &c.batch)
+		err = c.apply(ctx, a)
 	}
-	if errors.Is(err, shard.ErrGap) || errors.Is(err, batch.ErrDamaged) {
-		return c.rewind(ctx, err)
+	if errors.Is(err, shard.ErrGap) || errors.Is(err, batch.ErrDamaged) || errors.Is(err, bus.ErrOutOfRange) {
+		err = c.rewind(ctx, err)
 	}
-	if err != nil {
+	if err == nil {
+		c.shard.Consumed(a.next)
+	}
+	return err
+}
+
+func (c *consumer) apply(ctx context.Context, a *arrival) error {
+	if err := c.shard.Apply(ctx, &a.batch); err != nil {
 		return err
 	}
-	records := c.batch.Records
-	c.busy = len(records) > 0 && time.Since(time.UnixMilli(records[0].Timestamp)) > backlogAge
+	records := a.batch.Records
+	c.busy, c.fed = a.behind || len(records) > 0 && time.Since(time.UnixMilli(records[0].Timestamp)) > backlogAge, true
 	c.env.Metrics.Records.WithLabelValues(Name, c.shard.Tap.Label()).Add(float64(len(records)))
-	c.env.Metrics.Bytes.WithLabelValues(Name, c.shard.Tap.Label()).Add(float64(len(m.Value)))
+	c.env.Metrics.Bytes.WithLabelValues(Name, c.shard.Tap.Label()).Add(float64(len(a.message)))
 	return nil
 }
 

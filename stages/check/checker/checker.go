@@ -23,11 +23,14 @@ type Checker struct {
 	complete  bool         // failures has them all
 	root      []tape.Value // the main table's slots
 	synthetic []byte       // the synthetic key, if there is one
+	frame     int32        // how many bytes the message's value has before it
 
 	slots      []tape.Value
 	reasons    []rules.Failure // of the row being written
 	mainRow    []byte
-	starts     []int // where each column of mainRow begins
+	starts     []columnStart // of each column of mainRow
+	mainAt     int           // where the verdict's rows have mainRow
+	placed     int           // how many of the verdict's excerpts are of finished rows
 	childRow   []byte
 	scratch    []byte
 	byName     []tape.Value
@@ -35,6 +38,9 @@ type Checker struct {
 	room       int // how many more bytes the record's rows may take
 	largest    int // the most bytes that the buffers had to hold
 }
+
+// columnStart is where a column begins in its row, and among the verdict's excerpts.
+type columnStart struct{ byte, excerpt int }
 
 // NewChecker makes a checker.
 func (p *Program) NewChecker() *Checker {
@@ -58,7 +64,8 @@ func (c *Checker) Check(m *record.Message) *record.Verdict {
 	}
 	v := &c.verdict
 	*v = record.Verdict{
-		Seq: record.NoSeq, Key: v.Key[:0], Order: v.Order[:0], Rows: v.Rows[:0], Refusals: v.Refusals[:0], Undeclared: v.Undeclared[:0],
+		Seq: record.NoSeq, Key: v.Key[:0], Order: v.Order[:0], Rows: v.Rows[:0], Excerpts: v.Excerpts[:0],
+		Refusals: v.Refusals[:0], Undeclared: v.Undeclared[:0],
 	}
 	c.undeclared.nextRecord()
 	if r := c.judge(m); r != nil {
@@ -78,22 +85,25 @@ func (c *Checker) refuse(m *record.Message, r record.Refusal) {
 		r.Replaced, r.Payload = true, Redact(m.Value, c.plan.Excluded)
 	}
 	v := &c.verdict
-	v.Kind, v.Rows, v.Undeclared, v.Refusals = record.Refused, v.Rows[:0], v.Undeclared[:0], append(v.Refusals[:0], r)
+	v.Kind, v.Refusals = record.Refused, append(v.Refusals[:0], r)
+	v.Rows, v.Excerpts, v.Undeclared = v.Rows[:0], v.Excerpts[:0], v.Undeclared[:0]
 }
 
 // judge fills in the verdict, or says why the message is refused.
 func (c *Checker) judge(m *record.Message) *record.Refusal {
 	op, badHeader := c.readHeaders(m.Headers)
+	value := unframed(m.Value)
+	c.frame = int32(len(m.Value) - len(value))
 	if op == opLoadEnd {
 		if badHeader != nil {
 			return badHeader
 		}
-		return c.endLoad(unframed(m.Value))
+		return c.endLoad(value)
 	}
 	deleting, unreadable := op == opDelete || m.Value == nil, (*record.Refusal)(nil)
 	if deleting && len(m.Value) == 0 {
 		unreadable = c.readMessageKey(m.Key)
-	} else if unreadable = c.parse(unframed(m.Value)); unreadable == nil {
+	} else if unreadable = c.parse(value); unreadable == nil {
 		deleting = deleting || c.markedDeleted()
 		unreadable = c.identify(deleting)
 	}

@@ -17,7 +17,7 @@ func (c *Checker) writeRows() *record.Refusal {
 	if !c.complete {
 		return refusal(record.TooLarge, "the record breaks more than %d rules of the schema", limits.RecordReasons)
 	}
-	c.room = limits.RecordRowBytes
+	c.room, c.placed = limits.RecordRowBytes, 0
 	c.writeMain()
 	for i, child := range c.children {
 		if array := c.root[child.array]; c.tape.Kind(array) == tape.Array && !c.validator.Failed(array) {
@@ -45,6 +45,7 @@ func (c *Checker) checkPartitionDate(t *table, object tape.Value, slots []tape.V
 func (c *Checker) addRow(table int, b []byte) {
 	if c.room -= len(b); c.room >= 0 {
 		c.verdict.Rows = record.AppendRow(c.verdict.Rows, table, b)
+		c.placeExcerpts(len(c.verdict.Rows) - len(b))
 	}
 }
 
@@ -57,15 +58,16 @@ func (c *Checker) writeMain() {
 	}
 	b, starts := c.mainRow[:0], c.starts[:0]
 	for i := range c.main.cells {
-		starts = append(starts, len(b))
+		starts = append(starts, columnStart{len(b), len(c.verdict.Excerpts)})
 		if column := &c.main.cells[i]; column.origin == tableplan.FromRecord {
 			b = c.appendValue(b, column, c.root[column.slot])
 		} else {
 			b = c.appendReasons(b)
 		}
 	}
-	c.mainRow, c.starts = b, append(starts, len(b))
+	c.mainRow, c.starts = b, append(starts, columnStart{len(b), len(c.verdict.Excerpts)})
 	c.addRow(0, b)
+	c.mainAt = len(c.verdict.Rows) - len(b)
 }
 
 func (c *Checker) inChildRow(v tape.Value) bool {
@@ -113,7 +115,8 @@ func (c *Checker) appendChild(b []byte, t *table, element tape.Value, ordinal in
 		case tableplan.FromRecord:
 			b = c.appendValue(b, column, slots[column.slot])
 		case tableplan.FromRoot:
-			b = append(b, c.mainRow[c.starts[column.slot]:c.starts[column.slot+1]]...)
+			c.copyExcerpts(column.slot, len(b))
+			b = append(b, c.mainRow[c.starts[column.slot].byte:c.starts[column.slot+1].byte]...)
 		case tableplan.FromOrdinal:
 			b = row.AppendLong(b, ordinal)
 		default:

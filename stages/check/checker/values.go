@@ -24,8 +24,11 @@ var (
 func (c *Checker) appendValue(b []byte, column *cell, v tape.Value) []byte {
 	var misfit *rules.Fault
 	switch kind := c.tape.Kind(v); {
-	case column.kind == row.String && kind == tape.String && !column.synthetic && !c.validator.Failed(v):
-		return row.AppendBytes(b, c.tape.Text(v))
+	case column.kind == row.String && kind == tape.String && !column.synthetic && !c.validator.Failed(v),
+		column.kind == row.JSON && kind >= tape.Array && !c.validator.Flawed(v):
+		b = row.AppendBytes(b, c.tape.Text(v))
+		c.noteExcerpts(v, len(b))
+		return b
 	case column.kind == row.Struct && kind == tape.Object:
 		return c.appendStruct(b, column.fields, v)
 	case column.kind == row.List && kind == tape.Array && !c.validator.Failed(v):

@@ -56,7 +56,7 @@ func validPrefix(b []byte) (n int) {
 }
 
 func (t *Tape) parse() bool {
-	t.buf, t.names.repeats = t.buf[:t.size+padding], t.names.repeats[:0]
+	t.buf, t.runs, t.names.repeats = t.buf[:t.size+padding], t.runs[:0], t.names.repeats[:0]
 	t.tokens = append(t.tokens[:0], token{}, token{})
 	i := t.value(skipSpace(t.buf, 0), 0)
 	if i == failed {

@@ -54,6 +54,7 @@ type Tape struct {
 	// buf has a copy of the document, then padding, then each string that had escapes, decoded.
 	buf    []byte
 	tokens []token
+	runs   []Run // of the strings that were decoded; At is a place in buf
 	size   int
 	err    Error
 	names  nameCheck

@@ -2,7 +2,9 @@ package tape
 
 import (
 	"encoding/binary"
+	"iter"
 	"math/bits"
+	"sort"
 	"unicode/utf16"
 	"unicode/utf8"
 )
@@ -38,6 +40,9 @@ func (t *Tape) decode(i, j int) (start, end int32, next int) {
 	b := t.buf
 	start = int32(len(b))
 	for ; ; j = plainEnd(b, i) {
+		if j > i {
+			t.runs = append(t.runs, Run{At: int32(len(b)), From: int32(i), Size: int32(j - i)})
+		}
 		b = append(b, b[i:j]...)
 		switch {
 		case b[j] == '"':
@@ -55,6 +60,29 @@ func (t *Tape) decode(i, j int) (start, end int32, next int) {
 			b, i = utf8.AppendRune(b, r), j+width
 		}
 	}
+}
+
+// Run is Size bytes that begin At a place in a value's Text, and were read From one in the document.
+type Run struct{ At, From, Size int32 }
+
+// Runs yields the parts of Text that needed no decoding.
+func (t *Tape) Runs(v Value) iter.Seq[Run] {
+	return func(yield func(Run) bool) {
+		tok := &t.tokens[v]
+		if int(tok.start) < t.size {
+			yield(Run{From: tok.start, Size: tok.end - tok.start})
+			return
+		}
+		for _, run := range t.runs[t.firstRun(tok.start):] {
+			if run.At >= tok.end || !yield(Run{run.At - tok.start, run.From, run.Size}) {
+				return
+			}
+		}
+	}
+}
+
+func (t *Tape) firstRun(at int32) int {
+	return sort.Search(len(t.runs), func(i int) bool { return t.runs[i].At >= at })
 }
 
 const escapeWidth = len(`\u0000`)
