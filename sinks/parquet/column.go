@@ -19,7 +19,9 @@ const (
 // column builds one primitive field's chunk of a row group.
 type column struct {
 	// The open page. Its first indexed levels belong to indexes, and the others to plain.
-	plain      []byte
+	plain []byte
+	// present is how many values, none of them null or repeated, come after those that defs has levels for.
+	present    int
 	defs, reps []uint8
 	max        levels
 	indexes    []uint16
@@ -43,9 +45,19 @@ func (c *column) startChunk() {
 	c.chunk = chunk{summary: summary{kind: kind, full: c.fullBounds}}
 }
 
+// spellLevels adds to defs the levels that were only counted.
+func (c *column) spellLevels() {
+	end := len(c.defs)
+	c.defs = grow(c.defs, c.present+1)[:end+c.present]
+	for i := range c.defs[end:] {
+		c.defs[end+i] = c.max.def
+	}
+	c.present = 0
+}
+
 func (c *column) addLevels(def, rep uint8) {
-	if len(c.defs) == cap(c.defs) {
-		c.defs = grow(c.defs, 1)
+	if c.present > 0 || len(c.defs) == cap(c.defs) {
+		c.spellLevels()
 	}
 	c.defs = append(c.defs, def)
 	if c.max.rep > 0 {
@@ -64,7 +76,7 @@ func (c *column) extend(n int) []byte {
 }
 
 func (c *column) size() int64 {
-	open := len(c.plain) + len(c.defs) + len(c.reps) + 2*len(c.indexes) + c.dictionary.size()
+	open := len(c.plain) + c.present + len(c.defs) + len(c.reps) + 2*len(c.indexes) + c.dictionary.size()
 	if c.sealing != nil {
 		open += c.sealing.header.plainBytes
 	}
@@ -76,13 +88,14 @@ func (c *column) settle() {
 	if c.indexing && len(c.plain) >= indexBytes {
 		c.index()
 	}
-	if len(c.defs) >= pageValues || len(c.plain) >= c.pageBytes {
+	if c.present+len(c.defs) >= pageValues || len(c.plain) >= c.pageBytes {
 		c.closePage()
 	}
 }
 
 // index turns the PLAIN values into dictionary indexes, or gives the dictionary up for this chunk.
 func (c *column) index() {
+	c.spellLevels()
 	known := len(c.dictionary.plain)
 	indexes, ok := c.dictionary.index(c.indexes, c.plain)
 	if !ok {
@@ -95,6 +108,7 @@ func (c *column) index() {
 }
 
 func (c *column) closePage() {
+	c.spellLevels()
 	if c.indexing {
 		c.index()
 		c.closeIndexPage()
@@ -108,7 +122,7 @@ func (c *column) closeIndexPage() {
 	if c.indexed == 0 {
 		return
 	}
-	width := max(1, bits.Len(uint(c.dictionary.entries()-1)))
+	width := max(1, bits.Len(uint(c.dictionary.entries-1)))
 	page := append(c.startPage(c.indexed, 2*len(c.indexes)), byte(width))
 	c.addPage(c.indexed, encodingDictionary, appendHybrid(page, c.indexes, width))
 	c.chunk.indexPages++
@@ -183,6 +197,7 @@ func (c *column) carry(page Page) {
 	if page.PlainBytes > 0 {
 		c.closePage()
 	}
+	c.spellLevels()
 	for i := range page.Count {
 		def := c.max.def
 		if page.Nulls != nil && page.Nulls[i] {
@@ -215,7 +230,7 @@ func (c *column) endChunk(body *rope) chunk {
 	start := body.size
 	if c.chunk.indexPages > 0 {
 		c.chunk.DictPageOffset = start
-		c.store(body, seal(pageHeader{kind: dictionaryPage, values: c.dictionary.entries(), encoding: encodingPlain}, c.dictionary.plain))
+		c.store(body, seal(pageHeader{kind: dictionaryPage, values: c.dictionary.entries, encoding: encodingPlain}, c.dictionary.plain))
 	} else {
 		putBuffer(c.dictionary.plain)
 	}

@@ -1,6 +1,7 @@
 package parquet
 
 import (
+	"bytes"
 	"encoding/binary"
 	"hash/maphash"
 )
@@ -21,16 +22,21 @@ var hashSeed = maphash.MakeSeed()
 
 // dictionary numbers the distinct PLAIN values of a chunk, in an open-addressed hash table.
 type dictionary struct {
-	width  int      // of each value, or 0 if it starts with its length
-	plain  []byte   // the entries, as the dictionary page holds them
-	starts []uint32 // where each entry starts in plain
-	slots  []uint16 // an entry's number plus one, or 0
-	seen   int
+	width   int    // of each value, or 0 if it starts with its length
+	plain   []byte // the entries, as the dictionary page holds them
+	entries int
+	slots   []slot
+	seen    int
+	touched byte // keeps the compiler from dropping the reads of warm
 }
 
-func (d *dictionary) entries() int { return len(d.starts) }
+// slot finds an entry. It is free while its tag is 0.
+type slot struct {
+	start       uint32 // in plain
+	number, tag uint16
+}
 
-func (d *dictionary) size() int { return len(d.plain) + 4*len(d.starts) + 2*len(d.slots) }
+func (d *dictionary) size() int { return len(d.plain) + 8*len(d.slots) }
 
 // valueSize is the size of the PLAIN value at the start of plain.
 func valueSize(plain []byte, width int) int {
@@ -43,62 +49,90 @@ func valueSize(plain []byte, width int) int {
 // index appends the number of each value in plain. It reports false if the dictionary does not pay.
 // The entries are then as they were before the call, and no more can be added.
 func (d *dictionary) index(indexes []uint16, plain []byte) ([]uint16, bool) {
-	entries, size := len(d.starts), len(d.plain)
-	var previous []byte
-	var number uint16
+	entries, size := d.entries, len(d.plain)
+	var group [lookups]lookup
 	for len(plain) > 0 {
-		value := plain[:valueSize(plain, d.width)]
-		if string(value) != string(previous) {
-			number, previous = d.find(value), value
+		n := 0
+		for ; n < lookups && len(plain) > 0; n++ {
+			value := plain[:valueSize(plain, d.width)]
+			group[n], plain = lookup{value, maphash.Bytes(hashSeed, value)}, plain[len(value):]
 		}
-		indexes = append(indexes, number)
-		plain = plain[len(value):]
-		if d.seen++; d.seen%judgeValues == 0 && !d.pays() {
+		if 2*(d.entries+n) > len(d.slots) {
+			d.rehash()
+		}
+		d.warm(group[:n])
+		for i := range group[:n] {
+			indexes = append(indexes, d.find(&group[i]))
+		}
+		if d.seen += n; d.seen%judgeValues < n && !d.pays() {
 			break
 		}
 	}
 	if !d.pays() {
-		d.starts, d.plain, d.slots = d.starts[:entries], d.plain[:size], nil
+		d.entries, d.plain, d.slots = entries, d.plain[:size], nil
 		return nil, false
 	}
 	return indexes, true
 }
 
 func (d *dictionary) pays() bool {
-	repeats := d.seen - len(d.starts)
-	return repeats >= max(minRepeats, d.seen/repeatShare) && len(d.plain) <= dictionaryBytes && len(d.starts) <= dictionaryEntries
+	repeats := d.seen - d.entries
+	return repeats >= max(minRepeats, d.seen/repeatShare) && len(d.plain) <= dictionaryBytes && d.entries <= dictionaryEntries
 }
 
-// find gives the number of value, which it adds if it is new.
-func (d *dictionary) find(value []byte) uint16 {
-	if 3*len(d.starts) >= len(d.slots) {
-		d.rehash()
+// lookups is how many values are looked up together.
+const lookups = 32
+
+type lookup struct {
+	value []byte
+	hash  uint64
+}
+
+func tagOf(hash uint64) uint16 { return uint16(hash>>48) | 1 }
+
+// warm reads what find will. Other columns have pushed it out of the cache, and these reads wait for
+// memory together, where those of find would wait in turn.
+func (d *dictionary) warm(group []lookup) {
+	if len(d.plain) == 0 {
+		return
 	}
-	mask := uint64(len(d.slots) - 1)
-	for at := maphash.Bytes(hashSeed, value) & mask; ; at = (at + 1) & mask {
-		slot := d.slots[at]
-		if slot == 0 {
-			d.starts = append(d.starts, uint32(len(d.plain)))
-			d.plain = append(grow(d.plain, len(value)), value...)
-			d.slots[at] = uint16(len(d.starts))
-			return d.slots[at] - 1
-		}
-		// A value carries its length, so an entry that starts with it is equal to it.
-		if entry := d.plain[d.starts[slot-1]:]; len(entry) >= len(value) && string(entry[:len(value)]) == string(value) {
-			return slot - 1
+	mask, touched := uint64(len(d.slots)-1), d.touched
+	for i := range group {
+		start := int(d.slots[group[i].hash&mask].start)
+		touched += d.plain[start] + d.plain[min(start+len(group[i].value), len(d.plain))-1]
+	}
+	d.touched = touched
+}
+
+// find gives the number of a value, which it adds if it is new.
+func (d *dictionary) find(l *lookup) uint16 {
+	mask, tag := uint64(len(d.slots)-1), tagOf(l.hash)
+	for at := l.hash & mask; ; at = (at + 1) & mask {
+		switch s := &d.slots[at]; s.tag {
+		case 0:
+			*s = slot{uint32(len(d.plain)), uint16(d.entries), tag}
+			d.plain, d.entries = append(grow(d.plain, len(l.value)), l.value...), d.entries+1
+			return s.number
+		case tag:
+			// A value carries its length, so an entry that starts with it is equal to it.
+			if bytes.HasPrefix(d.plain[s.start:], l.value) {
+				return s.number
+			}
 		}
 	}
 }
 
 func (d *dictionary) rehash() {
-	d.slots = make([]uint16, max(64, 4*len(d.slots)))
+	d.slots = make([]slot, max(4*lookups, 2*len(d.slots)))
 	mask := uint64(len(d.slots) - 1)
-	for i, start := range d.starts {
-		entry := d.plain[start:]
-		at := maphash.Bytes(hashSeed, entry[:valueSize(entry, d.width)]) & mask
-		for d.slots[at] != 0 {
+	for number, start := 0, 0; number < d.entries; number++ {
+		entry := d.plain[start : start+valueSize(d.plain[start:], d.width)]
+		hash := maphash.Bytes(hashSeed, entry)
+		at := hash & mask
+		for d.slots[at].tag != 0 {
 			at = (at + 1) & mask
 		}
-		d.slots[at] = uint16(i + 1)
+		d.slots[at] = slot{uint32(start), uint16(number), tagOf(hash)}
+		start += len(entry)
 	}
 }

@@ -77,7 +77,11 @@ func (s *shredder) shred(b []byte, rep uint8) []byte {
 	if c == nil {
 		return s.shredNested(b[1:], rep)
 	}
-	c.addLevels(s.present.def, rep)
+	if s.present.rep == 0 {
+		c.present++
+	} else {
+		c.addLevels(s.present.def, rep)
+	}
 	switch s.width {
 	case 8:
 		binary.LittleEndian.PutUint64(c.extend(8), binary.LittleEndian.Uint64(b[1:]))

@@ -43,6 +43,10 @@ func (x *Index) Get(key Digest) ([]byte, error) {
 	return x.disk.get(key)
 }
 
+// Warm reads ahead for a few keys that are about to be asked for. Each would miss the processor's
+// cache, and this way they wait for memory together.
+func (x *Index) Warm(keys []Digest) { x.memory.warm(keys) }
+
 // Put sets a key's value, which must not be empty.
 func (x *Index) Put(key Digest, value []byte) { x.memory.put(key, value) }
 

@@ -35,6 +35,7 @@ type table struct {
 	waste  int64 // bytes of replaced entries
 	// committed is the place at which the entries begin that are in no log segment yet.
 	committed uint64
+	touched   byte // keeps the compiler from dropping the reads of warm
 }
 
 func newTable() *table {
@@ -59,6 +60,19 @@ func (t *table) find(key Digest) *uint64 {
 			return slot
 		}
 	}
+}
+
+func (t *table) warm(keys []Digest) {
+	touched := t.touched
+	for _, key := range keys {
+		touched += byte(t.slots[tagOf(key)>>t.shift])
+	}
+	for _, key := range keys {
+		if slot := t.slots[tagOf(key)>>t.shift]; slot != 0 && slot&^placeMask == tagOf(key) {
+			touched += t.entry(slot)[0]
+		}
+	}
+	t.touched = touched
 }
 
 func (t *table) get(key Digest) []byte {

@@ -9,6 +9,7 @@ import (
 	"sort"
 
 	"github.com/taplake/taplake/pipeline/batch"
+	"github.com/taplake/taplake/stages/merge/keyindex"
 )
 
 // ErrGap says that a batch does not follow on from those before it. Check must send the missing ones
@@ -99,12 +100,22 @@ func (s *Shard) applyRange(ctx context.Context, b *batch.Batch, keep rawKeeper, 
 	}
 	base := s.position() - from
 	first := sort.Search(len(b.Records), func(i int) bool { return b.Records[i].Offset >= from })
-	for i := first; i < len(b.Records) && b.Records[i].Offset < to; i++ {
-		r := &b.Records[i]
+	records := b.Records[first:]
+	var digests [lookAhead]keyindex.Digest
+	it := new(Item)
+	for i := 0; i < len(records) && records[i].Offset < to; i++ {
+		if i%lookAhead == 0 {
+			s.warm(&digests, records[i:])
+		}
+		r := &records[i]
 		if err := hearUpTo(r.Offset + 1); err != nil {
 			return err
 		}
-		if err := s.applyRecord(ctx, b, r, keep, base+r.Offset); err != nil {
+		*it = Item{
+			Verdict: &r.Verdict, Topic: s.Tap.Topic, Source: Source{b.Incarnation, b.Partition, r.Offset},
+			GivenLoad: cmp.Or(r.Load, s.state.LatestLoad), Arrival: base + r.Offset, LoadedAt: s.now(), digest: digests[i%lookAhead],
+		}
+		if err := s.applyRecord(ctx, b, r, it, keep); err != nil {
 			return err
 		}
 	}
@@ -123,13 +134,9 @@ func (s *Shard) applyRange(ctx context.Context, b *batch.Batch, keep rawKeeper, 
 	return s.advance(ctx, b.Partition, to)
 }
 
-func (s *Shard) applyRecord(ctx context.Context, b *batch.Batch, r *batch.Record, keep rawKeeper, arrival int64) error {
+func (s *Shard) applyRecord(ctx context.Context, b *batch.Batch, r *batch.Record, it *Item, keep rawKeeper) error {
 	if _, replayed := slices.BinarySearch(s.state.Replayed[b.Partition], r.Offset); replayed {
 		return nil
-	}
-	it := Item{
-		Verdict: &r.Verdict, Topic: s.Tap.Topic, Source: Source{b.Incarnation, b.Partition, r.Offset},
-		GivenLoad: cmp.Or(r.Load, s.state.LatestLoad), Arrival: arrival, LoadedAt: s.now(),
 	}
 	for i := range r.Refusals {
 		if refusal := &r.Refusals[i]; !refusal.Replaced {
@@ -139,10 +146,10 @@ func (s *Shard) applyRecord(ctx context.Context, b *batch.Batch, r *batch.Record
 			}
 		}
 	}
-	if err := s.take(ctx, &it); err != nil {
+	if err := s.take(ctx, it); err != nil {
 		return err
 	}
-	return keep(r, &it)
+	return keep(r, it)
 }
 
 // advance moves a partition's offset, and ends the loads whose barrier that passes.

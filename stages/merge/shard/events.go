@@ -37,7 +37,7 @@ func (s *Shard) mergeEvent(it *Item) (outcome, error) {
 	load := it.appendLoad(s.scratch[0][:0])
 	s.scratch[0] = load
 	if len(s.events) > 0 {
-		digest := keyindex.DigestOf(it.Key)
+		digest := it.keyDigest()
 		if waiting, ok := s.events[digest]; ok {
 			s.events[digest] = append(waiting, waitingEvent{slices.Clone(it.Rows), slices.Clone(load)})
 			return added, nil
@@ -54,7 +54,7 @@ func (s *Shard) mergeEventKey(it *Item) (result outcome, done bool, err error) {
 			return result, true, err
 		}
 	}
-	key, err := s.recall(it.Key)
+	key, err := s.recall(it.keyDigest())
 	if err != nil || !s.see(it.GivenLoad) {
 		return stale, true, err
 	}
@@ -81,7 +81,7 @@ func (s *Shard) repeatedInLoad(it *Item) (result outcome, repeated bool, err err
 	}
 	const notText = 0xff // keeps these entries apart from those of keys, which are UTF-8
 	s.scratch[1] = append(binary.BigEndian.AppendUint64(append(s.scratch[1][:0], notText), uint64(it.Load)), it.Key...)
-	key, err := s.recall(s.scratch[1])
+	key, err := s.recall(keyindex.DigestOf(s.scratch[1]))
 	if err != nil || s.key.known {
 		return s.key.repeat(it.Fingerprint), true, err
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/taplake/taplake/pipeline/record"
 	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/stages/merge/keyindex"
 )
 
 // otherPaths counts the undeclared fields beyond limits.UndeclaredPaths.
@@ -26,6 +27,8 @@ type Item struct {
 	LoadedAt  int64
 	// target is set by take: the record that a tombstone was about, if any.
 	target *Source
+	// digest is that of the key, or zero until it is needed.
+	digest keyindex.Digest
 }
 
 // Source names one of all the messages that a tap has ever received.
@@ -42,6 +45,13 @@ func (s Source) Append(b []byte) []byte {
 }
 
 func (it *Item) version() version { return version{it.Order, it.GivenLoad, it.Seq} }
+
+func (it *Item) keyDigest() keyindex.Digest {
+	if it.digest == (keyindex.Digest{}) {
+		it.digest = keyindex.DigestOf(it.Key)
+	}
+	return it.digest
+}
 
 func (it *Item) appendSource(b []byte) []byte {
 	return row.AppendLong(row.AppendLong(row.AppendBytes(b, it.Topic), int64(it.Partition)), it.Offset)

@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"github.com/taplake/taplake/pipeline/batch"
 	"github.com/taplake/taplake/pipeline/record"
 	"github.com/taplake/taplake/pipeline/tableplan"
 	"github.com/taplake/taplake/stages/merge/keyindex"
@@ -12,9 +13,23 @@ type lookup struct {
 	stored bool // the index has an entry for it
 }
 
+// lookAhead is how many keys are hashed, and warmed in the index, at a time.
+const lookAhead = 16
+
+// warm fills digests for the first of some records, if every record of the tap needs the index.
+func (s *Shard) warm(digests *[lookAhead]keyindex.Digest, records []batch.Record) {
+	if s.plan.DataKind == tableplan.Event {
+		return
+	}
+	n := min(len(records), lookAhead)
+	for i := range n {
+		digests[i] = keyindex.DigestOf(records[i].Key)
+	}
+	s.index.Warm(digests[:n])
+}
+
 // recall reads a key's state into s.key. A key that a full load has deleted is as good as never seen.
-func (s *Shard) recall(key []byte) (lookup, error) {
-	digest := keyindex.DigestOf(key)
+func (s *Shard) recall(digest keyindex.Digest) (lookup, error) {
 	value, err := s.index.Get(digest)
 	found := lookup{digest, value != nil}
 	if found.stored && !s.present(value) {
@@ -45,7 +60,7 @@ func (s *Shard) markSeen(it *Item) error {
 	if s.plan.Deletion != tableplan.ByAbsence || len(it.Key) == 0 {
 		return nil
 	}
-	key, err := s.recall(it.Key)
+	key, err := s.recall(it.keyDigest())
 	if err == nil && s.see(it.GivenLoad) {
 		s.remember(key)
 	}
@@ -54,7 +69,7 @@ func (s *Shard) markSeen(it *Item) error {
 
 // mergeVersion merges a record or tombstone of a tap that keeps one row for each key.
 func (s *Shard) mergeVersion(it *Item) (outcome, error) {
-	key, err := s.recall(it.Key)
+	key, err := s.recall(it.keyDigest())
 	seen, floor := s.key.seen, s.key.floor
 	if err != nil || !s.see(it.GivenLoad) {
 		return stale, err
