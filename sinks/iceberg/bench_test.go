@@ -1,0 +1,24 @@
+package iceberg
+
+import (
+	"testing"
+
+	"github.com/taplake/taplake/pipeline/row"
+)
+
+// BenchmarkCommit is what a commit costs however little it holds: ten rows, of which five replace others.
+func BenchmarkCommit(b *testing.B) {
+	s, tbl := join(b, newLake(b, numbers), "a", numbers)
+	b.ReportAllocs()
+	for b.Loop() {
+		first := tbl.Next()
+		for n := range int64(10) {
+			tbl.Append(row.AppendLong(nil, n))
+		}
+		if first > 0 {
+			tbl.Replace(first-5, 5)
+		}
+		must(b, s.Commit(b.Context(), Commit{}))
+		s.Compact(false)
+	}
+}
