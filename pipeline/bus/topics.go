@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/segmentio/kafka-go"
@@ -23,7 +22,7 @@ type Use int
 const (
 	Source     Use = iota // the cluster's retention; on the embedded broker, until it is committed
 	Quarantine            // the cluster's retention; on the embedded broker, limits.QuarantineTopicBytes
-	Checked               // until it is committed
+	Checked               // until it is committed; its messages need a key
 	Signals               // briefly: its messages only wake their readers
 )
 
@@ -100,8 +99,8 @@ func (b *Bus) createTopics(ctx context.Context, specs []TopicSpec) error {
 }
 
 func (b *Bus) settings(use Use) (settings []createtopics.RequestConfig) {
-	set := func(name string, value int64) {
-		settings = append(settings, createtopics.RequestConfig{Name: name, Value: strconv.FormatInt(value, 10)})
+	set := func(name string, value any) {
+		settings = append(settings, createtopics.RequestConfig{Name: name, Value: fmt.Sprint(value)})
 	}
 	if use == Source {
 		set("max.message.bytes", limits.MessageBytes)
@@ -116,6 +115,11 @@ func (b *Bus) settings(use Use) (settings []createtopics.RequestConfig) {
 		set("retention.bytes", limits.QuarantineTopicBytes)
 	case use == Checked && !b.Embedded():
 		set("segment.bytes", 2*limits.MessageBytes) // only whole segments leave the disk
+		set("file.delete.delay.ms", time.Second.Milliseconds())
+		// A broker looks for trimmed segments every five minutes, but in a compacted topic every 15 seconds.
+		// No message is ever old enough to be compacted.
+		set("cleanup.policy", "compact,delete")
+		set("min.compaction.lag.ms", (10 * 365 * 24 * time.Hour).Milliseconds())
 	}
 	return settings
 }

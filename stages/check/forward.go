@@ -74,9 +74,9 @@ func (p *pass) send(ctx context.Context, builder *batch.Builder, refused []recor
 	})
 	var sending errgroup.Group
 	for shard, value := range batches[1:] {
-		sending.Go(func() error { return p.produce(ctx, p.tap.CheckedTopic, shard+1, record.Message{Value: value}) })
+		sending.Go(func() error { return p.produce(ctx, p.tap.CheckedTopic, shard+1, checked(value)) })
 	}
-	err := p.produce(ctx, p.tap.CheckedTopic, 0, record.Message{Value: batches[0]})
+	err := p.produce(ctx, p.tap.CheckedTopic, 0, checked(batches[0]))
 	if err := errors.Join(err, sending.Wait()); err != nil {
 		return err
 	}
@@ -85,6 +85,9 @@ func (p *pass) send(ctx context.Context, builder *batch.Builder, refused []recor
 	p.env.ShowOffset(Name, p.tap.Topic, p.partition, to)
 	return nil
 }
+
+// checked is the message of a batch. Its key means nothing, but the topic takes no message without one.
+func checked(value []byte) record.Message { return record.Message{Key: []byte{}, Value: value} }
 
 // produce writes to one of the stage's own topics. If that is gone, the next pass creates it again.
 func (p *pass) produce(ctx context.Context, topic string, partition int, messages ...record.Message) error {
