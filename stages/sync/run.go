@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -18,11 +17,8 @@ import (
 	"github.com/taplake/taplake/stages/sync/source"
 )
 
-const (
-	beatEvery = time.Second
-	// finishTimeout is how long a sync's end is tried to be stored, even during shutdown.
-	finishTimeout = 10 * time.Second
-)
+// finishTimeout is how long a sync's end is tried to be stored, even during shutdown.
+const finishTimeout = 10 * time.Second
 
 // run is a sync that this worker has claimed.
 type run struct {
@@ -140,32 +136,6 @@ func (r *run) job(ctx context.Context) (job source.Job, err error) {
 	return job, err
 }
 
-// Refusal says why a tap cannot be synced now, or is nil.
-func Refusal(tap control.Tap) error {
-	name := tap.Connection + "." + tap.Name
-	switch {
-	case !tap.Enabled:
-		return fmt.Errorf("%s is disabled; enable it with `taplake tap enable %[1]s`", name)
-	case tap.Attached:
-		return fmt.Errorf("%s reads the topic %s, which taplake never writes to", name, tap.Topic)
-	case tap.Stopped != "":
-		return fmt.Errorf("%s is stopped: %s", name, tap.Stopped)
-	}
-	return nil
-}
-
-// StoredMark reads how far a tap has been read.
-func StoredMark(ctx context.Context, db *control.DB, tapID string) (mark source.Mark, err error) {
-	body, err := db.SyncMark(ctx, tapID)
-	if err == nil && body != nil {
-		err = json.Unmarshal(body, &mark)
-	}
-	if mark.Format > source.MarkFormat {
-		err = fmt.Errorf("the watermark has format %d, which is newer than this taplake: upgrade it", mark.Format)
-	}
-	return mark, err
-}
-
 func (r *run) warn(message string) {
 	r.warning.Store(new(storable(message)))
 	r.log().Warn("the sync goes on", zap.String("warning", message))
@@ -179,37 +149,6 @@ func (r *run) snapshot() control.Sync {
 		s.Warning = *warning
 	}
 	return s
-}
-
-// keepAlive stores the sync's progress until stop. The context ends once the sync is no longer
-// this worker's to run, or may not be because the store has been out of reach for a whole lease.
-func (r *run) keepAlive(ctx context.Context) (_ context.Context, stop func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		for expires := time.Now().Add(r.lease); worker.Sleep(ctx, min(beatEvery, r.lease/4)); {
-			sent := time.Now()
-			switch err := r.beat(ctx, expires); {
-			case err == nil:
-				expires = sent.Add(r.lease)
-			case errors.Is(err, control.ErrFenced) || errors.Is(err, errDisabled) || time.Now().After(expires):
-				cancel(err)
-			}
-		}
-	}()
-	return ctx, func() { cancel(nil); <-stopped }
-}
-
-var errDisabled = errors.New("the tap was disabled or removed while it was synced")
-
-func (r *run) beat(ctx context.Context, expires time.Time) error {
-	ctx, cancel := context.WithDeadline(ctx, expires)
-	defer cancel()
-	if tap, err := r.env.DB.Tap(ctx, r.tap.ID); errors.Is(err, control.ErrNotFound) || err == nil && !tap.Enabled {
-		return errDisabled
-	}
-	return r.env.DB.UpdateSync(ctx, r.snapshot())
 }
 
 // finish stores a sync's end and, with it or not at all, the mark of one that succeeded.

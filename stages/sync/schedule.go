@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/taplake/taplake/pipeline/control"
-	"github.com/taplake/taplake/pipeline/plugin"
 )
 
 const (
@@ -95,14 +94,4 @@ func (s *stage) periodsOf(ctx context.Context, connectionID string, now time.Tim
 		}
 	}
 	return known, nil
-}
-
-// Declarations reads what a connection serves, and its plugin.
-func Declarations(ctx context.Context, db *control.DB, connectionID string) (control.Spec, *plugin.Plugin, error) {
-	spec, err := db.ServingSpec(ctx, connectionID)
-	if err != nil {
-		return spec, nil, err
-	}
-	p, err := plugin.Parse(spec.Plugin)
-	return spec, p, err
 }
