@@ -23,7 +23,7 @@ func AsSecretRef(value json.RawMessage) (SecretRef, bool) {
 // CheckConfig refuses a config that writes out a value which the plugin uses as a secret.
 // Call it before the config is stored. The problems never repeat the value.
 func (p *Plugin) CheckConfig(config json.RawMessage) (problems Problems) {
-	for _, placeholder := range PlaceholdersIn(p.secretTemplates()) {
+	for _, placeholder := range p.secretPlaceholders() {
 		value, at := config, document.Place{Path: RootConfig}
 		for name := range strings.SplitSeq(placeholder.Path, ".") {
 			var members map[string]json.RawMessage
@@ -35,31 +35,6 @@ func (p *Plugin) CheckConfig(config json.RawMessage) (problems Problems) {
 		}
 	}
 	return problems.Distinct()
-}
-
-// secretTemplates lists the declarations that hold secrets. Of a template that joins several
-// values, such as a user and a token, the last is taken for the secret.
-func (p *Plugin) secretTemplates() (templates []string) {
-	add := func(texts ...string) {
-		for _, text := range texts {
-			templates = append(templates, text[max(strings.LastIndex(text, "{{"), 0):])
-		}
-	}
-	addAuth := func(a *Auth) {
-		if a != nil {
-			add(a.Token, a.Password, a.Value, a.ClientSecret, a.RefreshToken, a.Key)
-		}
-	}
-	addAuth(p.Auth)
-	for i := range p.Taps {
-		for _, o := range p.Taps[i].TransportOptions {
-			addAuth(o.Auth)
-			if o.Database != nil && o.Database.Driver != "sqlite" {
-				add(o.Database.DSN)
-			}
-		}
-	}
-	return templates
 }
 
 // configDefaults keeps a plugin from choosing which of the operator's secrets it is given.

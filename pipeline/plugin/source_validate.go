@@ -20,15 +20,6 @@ func (v *validator) needs(at document.Place, choice string, keys given) {
 	}
 }
 
-// secrets reports each secret that is written out, since a plugin is stored and shown.
-func (v *validator) secrets(at document.Place, keys given) {
-	for _, key := range slices.Sorted(maps.Keys(keys)) {
-		if keys[key] != "" && !strings.Contains(keys[key], "{{") {
-			v.problems.Add(at.Key(key), `is a secret; write "{{config.%s}}" here, and {env: NAME} or {file: PATH} for it in the config`, key)
-		}
-	}
-}
-
 func (v *validator) auth(at document.Place, a *Auth) {
 	v.needs(at, "type "+a.Type, map[string]given{
 		"bearer": {"token": a.Token},
@@ -38,10 +29,6 @@ func (v *validator) auth(at document.Place, a *Auth) {
 		"jwt":    {"key": a.Key},
 	}[a.Type])
 	v.placeholders(at, a, true, false)
-	v.secrets(at, given{"token": a.Token, "value": a.Value, "clientSecret": a.ClientSecret, "refreshToken": a.RefreshToken, "key": a.Key})
-	if !strings.Contains(a.Username, "{{") { // some providers take the secret as the user, with a fixed password
-		v.secrets(at, given{"password": a.Password})
-	}
 }
 
 // source checks the declarations that only a sync reads.
@@ -81,13 +68,8 @@ func (v *validator) transport(at document.Place, o *TransportOption, tap *Tap) {
 	if o.REST != nil && o.REST.BaseURL == "" && tap.Sync.AsyncQuery == nil {
 		v.needs(at.Key("restConfig"), "a request", given{"baseUrl": ""})
 	}
-	if db := o.Database; db != nil {
-		if (db.Table == "") == (db.Query == "") {
-			v.problems.Add(at.Key("databaseConfig"), "needs either table or query; give exactly one")
-		}
-		if db.Driver != "sqlite" {
-			v.secrets(at.Key("databaseConfig"), given{"dsn": db.DSN})
-		}
+	if db := o.Database; db != nil && (db.Table == "") == (db.Query == "") {
+		v.problems.Add(at.Key("databaseConfig"), "needs either table or query; give exactly one")
 	}
 	p := &o.Pagination
 	v.needs(at.Key("pagination"), "type "+p.Type, map[string]given{

@@ -28,6 +28,7 @@ func (p *Plugin) Validate() Problems {
 	if p.Auth != nil {
 		v.auth(document.Place{Path: "auth"}, p.Auth)
 	}
+	v.writtenSecrets()
 	v.configDefaults(document.Place{Path: "configDefaults"}, p.ConfigDefaults)
 	first := map[string]int{}
 	for i := range p.Taps {

@@ -1,8 +1,10 @@
 package planner
 
 import (
+	"errors"
 	"slices"
 
+	"github.com/taplake/taplake/pipeline/plugin"
 	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/pipeline/tableplan"
 )
@@ -45,8 +47,8 @@ type ColumnReport struct {
 	Element *ColumnReport  `json:"element,omitempty"`
 }
 
-// Preview plans a plugin file. With the name of an earlier version's file, it plans as if that were
-// serving, and compares the two.
+// Preview plans a plugin file, and checks its config. With the name of an earlier version's file, it
+// plans as if that were serving, and compares the two.
 func Preview(file, earlierFile string, o Options) (Report, error) {
 	var earlier *Result
 	if earlierFile != "" {
@@ -68,7 +70,9 @@ func planFile(file string, o Options) (*Result, error) {
 	if err != nil {
 		return nil, err
 	}
-	return Plan(p, o)
+	result, err := Plan(p, o)
+	problems, _ := errors.AsType[plugin.Problems](err)
+	return result, append(problems, p.CheckConfig(o.Config)...).Err()
 }
 
 // ByName has the plans as Options.Serving takes them.
