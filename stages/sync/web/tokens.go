@@ -58,6 +58,7 @@ func (s *session) accessToken(ctx context.Context, a plugin.Auth) (string, error
 	defer cache.mu.Unlock()
 	s.Scope.Secrets.Remember(cache.refreshToken)
 	if !cache.token.Valid() {
+		configured := a.RefreshToken
 		a.RefreshToken = cache.refreshToken
 		token, err := s.fetchToken(ctx, a)
 		if err != nil {
@@ -66,6 +67,10 @@ func (s *session) accessToken(ctx context.Context, a plugin.Auth) (string, error
 		cache.token, cache.fetched = token, time.Now()
 		if cache.lasting {
 			cache.refreshToken = cmp.Or(token.RefreshToken, cache.refreshToken)
+		}
+		if a.RefreshToken == configured && cache.refreshToken != configured {
+			s.Warn("the source replaced the refresh token, and only this worker's memory has the new one; " +
+				"another worker, or this one after a restart, may need a fresh token")
 		}
 	}
 	s.Scope.Secrets.Remember(cache.token.AccessToken)
