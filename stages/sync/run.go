@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -82,6 +83,9 @@ func (r *run) produce(ctx context.Context) (source.Outcome, error) {
 	if flushed := load.Flush(ctx); err == nil {
 		err = flushed
 	}
+	if err == nil && outcome.Full {
+		outcome.Full, err = r.worthEndingFull(ctx, job.Plans[job.Tap])
+	}
 	if err == nil {
 		err = r.env.DB.UpdateSync(ctx, r.snapshot()) // a sync that was cancelled must not delete
 	}
@@ -92,6 +96,20 @@ func (r *run) produce(ctx context.Context) (source.Outcome, error) {
 		return source.Outcome{}, err
 	}
 	return outcome, nil
+}
+
+// worthEndingFull is false for a source that is as empty as its table. Merge holds a full load with
+// no records for an operator, who would be asked after every sync to confirm that nothing goes.
+func (r *run) worthEndingFull(ctx context.Context, plan *tableplan.Tap) (bool, error) {
+	if r.progress.Records.Load() > 0 || plan.Deletion != tableplan.ByAbsence {
+		return true, nil
+	}
+	tap, err := r.env.DB.Tap(ctx, r.tap.ID) // a rebuild may have swapped its tables since the start
+	if err != nil {
+		return false, err
+	}
+	shards, err := r.env.DB.Progress(ctx, tap)
+	return slices.ContainsFunc(shards, func(shard control.Progress) bool { return shard.Rows > 0 }), err
 }
 
 func (r *run) sender(ctx context.Context, load *producer.Load) func([]byte) error {

@@ -23,6 +23,7 @@ const declared = `
 slug: test
 taps:
 - name: t
+  deletionSemantics: by_absence
   schema: {properties: {id: {type: string}, at: {type: string, format: date-time}}}
   responseExtraction: {responsePath: items}
   sync: {mode: incremental, cursorField: at, every: 1h, incrementalParams: {filterType: simple, sinceParam: since}}
@@ -32,13 +33,15 @@ taps:
     pagination: {type: cursor, cursorPath: next, cursorParam: after}
 `
 
-// fixture is a tap whose source has two pages. The second is given only when the test sends its status.
+// fixture is a tap whose source has two pages, unless it is empty. The second is given only when the
+// test sends its status.
 type fixture struct {
 	*testing.T
 	env     *worker.Env
 	tap     control.Tap
 	second  chan int
 	waiting atomic.Int64
+	empty   atomic.Bool
 }
 
 func newFixture(t *testing.T, env *worker.Env) *fixture {
@@ -59,6 +62,10 @@ func newFixture(t *testing.T, env *worker.Env) *fixture {
 }
 
 func (f *fixture) serve(w http.ResponseWriter, r *http.Request) {
+	if f.empty.Load() {
+		fmt.Fprint(w, `{"items":[]}`)
+		return
+	}
 	if !r.URL.Query().Has("after") {
 		fmt.Fprint(w, `{"items":[{"id":"a","at":"2020-01-01"}],"next":"2"}`)
 		return
@@ -188,6 +195,16 @@ func TestASyncThatIsCutShortEndsNoLoadAndMovesNoWatermark(t *testing.T) {
 			f.left(false)
 		})
 	}
+}
+
+func TestAnEmptySourceEndsAFullLoadOnlyIfThereAreRowsToDelete(t *testing.T) {
+	f := newFixture(t, workertest.Env(t))
+	f.empty.Store(true)
+	f.worker()
+	f.ends(f.request(true), control.SyncDone, "")
+	f.must(f.env.DB.SetProgress(t.Context(), f.tap.ID, f.tap.Generation, 0, control.Progress{Rows: 1}))
+	f.ends(f.request(true), control.SyncDone, "")
+	f.left(false, `{"full":false,"count":0}`, `{"full":true,"count":0}`)
 }
 
 func TestTheScheduleQueuesEachSyncOnce(t *testing.T) {
