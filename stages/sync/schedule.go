@@ -29,7 +29,7 @@ type connectionPeriods struct {
 // schedule queues a sync of each tap whose time has come. Every worker does so, and one succeeds.
 func (s *stage) schedule(ctx context.Context, now time.Time) (failures error) {
 	for _, tap := range s.env.Taps.All() {
-		if !tap.Running() {
+		if Refusal(tap) != nil {
 			continue
 		}
 		known, err := s.periodsOf(ctx, tap.ConnectionID, now)

@@ -44,7 +44,7 @@ type fixture struct {
 	empty   atomic.Bool
 }
 
-func newFixture(t *testing.T, env *worker.Env) *fixture {
+func newFixture(t *testing.T, env *worker.Env, adjust ...func(*control.Tap)) *fixture {
 	f := &fixture{T: t, env: env, second: make(chan int)}
 	source := httptest.NewServer(http.HandlerFunc(f.serve))
 	t.Cleanup(source.Close)
@@ -57,7 +57,7 @@ func newFixture(t *testing.T, env *worker.Env) *fixture {
 	f.must(err)
 	f.must(env.DB.WantSpec(t.Context(), control.Connection{ID: "test", Workspace: "default", Name: "test"}, spec))
 	f.must(env.DB.ServeSpec(t.Context(), control.Connection{ID: "test", Revision: 1}))
-	f.tap = workertest.AddTap(t, env, planned.Taps[0], 1, func(tap *control.Tap) { tap.ID = "tap" })
+	f.tap = workertest.AddTap(t, env, planned.Taps[0], 1, append(adjust, func(tap *control.Tap) { tap.ID = "tap" })...)
 	return f
 }
 
@@ -233,5 +233,13 @@ func TestTheScheduleQueuesEachSyncOnce(t *testing.T) {
 			last.State = step.end
 			f.must(f.env.DB.UpdateSync(t.Context(), last))
 		}
+	}
+}
+
+func TestATapOnAnAttachedTopicIsNotScheduled(t *testing.T) {
+	f := newFixture(t, workertest.Env(t), func(tap *control.Tap) { tap.Attached = true })
+	f.must(newStage(f.env, Options{}).schedule(t.Context(), time.Now()))
+	if last, err := f.env.DB.LastSync(t.Context(), f.tap.ID); err != nil || last.Number != 0 {
+		t.Errorf("got the sync %+v, want none; %v", last, err)
 	}
 }
