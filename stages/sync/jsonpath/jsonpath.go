@@ -30,7 +30,15 @@ func clean(path string) string {
 }
 
 // Get gives the value at path, which is part of doc, or nil if there is none.
-func Get(doc []byte, path string) []byte { return get(bytes.TrimSpace(doc), clean(path)) }
+// A name that has brackets of its own, as a report's column may, is found as it is spelled.
+func Get(doc []byte, path string) []byte {
+	doc = bytes.TrimSpace(doc)
+	plain := clean(path)
+	if value := get(doc, plain); value != nil || plain == path {
+		return value
+	}
+	return get(doc, path)
+}
 
 // Value is like Get, and gives nil for a null too.
 func Value(doc []byte, path string) []byte {
