@@ -119,18 +119,6 @@ func structFields(object *field) (fields []wanted, reserved []string) {
 	return fields, reserved
 }
 
-func lineageOf(f *field) tableplan.Lineage {
-	for around := range f.outwards {
-		switch {
-		case around.is.SyntheticField:
-			return tableplan.Synthetic
-		case around.is.InjectedByParent:
-			return tableplan.InjectedByParent
-		}
-	}
-	return ""
-}
-
 func domainOf(f *field) string {
 	parts := []string{strings.ReplaceAll(f.Scalar, "_", "."), f.Format}
 	if len(f.Values) > 0 {
