@@ -52,7 +52,10 @@ func (t *tap) syntheticKey() *field {
 
 func (t *tap) configuredColumns(at document.Place, configKey string) (columns []string) {
 	var config map[string]json.RawMessage
-	if configKey == "" || json.Unmarshal(t.options.Config, &config) != nil || config[configKey] == nil {
+	for _, layer := range []json.RawMessage{t.plugin.ConfigDefaults, t.options.Config} {
+		_ = json.Unmarshal(layer, &config) // one that is missing adds nothing
+	}
+	if configKey == "" || config[configKey] == nil {
 		return nil
 	}
 	if json.Unmarshal(config[configKey], &columns) != nil || slices.Contains(columns, "") {
