@@ -82,6 +82,10 @@ type Tap struct {
 	RequiredAccess []string `json:"requiredAccess,omitempty"`
 	// Docs is what the catalog tells readers about the tap.
 	Docs Docs `json:"docs,omitzero"`
+	// Purpose stands for docs.purpose.
+	Purpose string `json:"purpose,omitempty"`
+	// Icon stands for docs.icon.
+	Icon string `json:"icon,omitempty"`
 	// ResponseExtraction finds the records in a response, and the key in a record.
 	ResponseExtraction ResponseExtraction `json:"responseExtraction,omitzero"`
 	// Sync says when and how much a sync reads.

@@ -40,7 +40,7 @@ func (t *tap) mainDocs() tableplan.Docs {
 	docs, is := t.declared.Docs, &t.record.is
 	return tableplan.Docs{
 		Title: cmp.Or(docs.Title, is.Title), Description: cmp.Or(t.declared.Description, is.Description),
-		Purpose: cmp.Or(docs.Purpose, is.Purpose), Icon: cmp.Or(docs.Icon, is.Icon),
+		Purpose: cmp.Or(docs.Purpose, t.declared.Purpose, is.Purpose), Icon: cmp.Or(docs.Icon, t.declared.Icon, is.Icon),
 	}
 }
 
