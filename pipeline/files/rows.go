@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -32,6 +33,9 @@ type splitter struct {
 	raw, cell []byte
 }
 
+// fenceLine is a Markdown code fence around a pasted table, unlike a cell that only starts with one.
+var fenceLine = regexp.MustCompile("^" + fence + `\w*\s*$`)
+
 // next gives the next row that is not blank.
 func (s *splitter) next() (csvRow, error) {
 	for {
@@ -39,7 +43,7 @@ func (s *splitter) next() (csvRow, error) {
 		for len(row.cells) > 0 && row.cells[len(row.cells)-1] == "" {
 			row.cells = row.cells[:len(row.cells)-1]
 		}
-		if err != nil || len(row.cells) > 0 && !strings.HasPrefix(row.raw, fence) {
+		if err != nil || len(row.cells) > 0 && (row.width > 1 || !fenceLine.MatchString(row.raw)) {
 			return row, err
 		}
 	}

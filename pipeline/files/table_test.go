@@ -59,6 +59,10 @@ func TestEveryWayOfSavingATableGivesTheSameRecords(t *testing.T) {
 	}
 }
 
+func TestARowThatStartsWithACodeFenceIsKept(t *testing.T) {
+	readCSV("name,id\n```go run .```,1\n").want(t, "{\"name\":\"```go run .```\",\"id\":\"1\"}")
+}
+
 func TestCellsAreTypedByThePlan(t *testing.T) {
 	for _, c := range []struct{ header, cell, want string }{
 		{"name", "007", `"007"`}, {"name", `" a ""b""` + "\r\n\"", `" a \"b\"\r\n"`}, {"name", `5" disk`, `"5\" disk"`},
