@@ -32,9 +32,10 @@ func splitExtension(name string) (stem, extension string) {
 func detectForm(name string, head []byte, whole bool, o Options) Form {
 	_, extension := splitExtension(name)
 	lined := extension == ".jsonl" || extension == ".ndjson"
+	tabular := extension == ".csv" || extension == ".tsv"
 	head = skipPreamble(head)
 	switch {
-	case o.Records != "":
+	case o.Records != "" && (!tabular || startsObject(head)):
 		return JSON
 	case o.Delimiter != "" || o.HeaderRow > 0:
 		return CSV
@@ -42,7 +43,7 @@ func detectForm(name string, head []byte, whole bool, o Options) Form {
 		return Singer
 	case startsDocument(head, whole, lined):
 		return JSON
-	case extension == ".csv" || extension == ".tsv":
+	case tabular:
 		if startsObject(head) {
 			return Lines
 		}

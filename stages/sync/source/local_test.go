@@ -88,6 +88,15 @@ func TestFiles(t *testing.T) {
 	r.fails("day-link is not allowed", "--allow-path")
 }
 
+func TestAnExportStandsInForAnAPIWithAResponsePath(t *testing.T) {
+	r := newRig(t, tapWith("*schema", `{apiType: rest, restConfig: {baseUrl: "{{config.url}}"}}, {apiType: file, fileConfig: {glob: "{{config.export}}"}}`,
+		"responseExtraction: {responsePath: items}")).replies("403")
+	for name, content := range map[string]string{"t.csv": "ID\na\n", "t.json": page("", a)} {
+		r.config["export"] = r.file(name, content)
+		r.gives(a)
+	}
+}
+
 // singerTap is a tap that prints its config as a record, and then the messages in its first argument.
 const singerTap = `
 echo '{"type":"SCHEMA","stream":"public-t","schema":{}}'
