@@ -19,9 +19,12 @@ var (
 	reservedSchemas = []string{"identity", "access", "catalog", "quarantine", "information_schema", "pg_catalog"}
 )
 
+// ReservedName reports whether a name is that of a built-in SQL schema, which no connection may have.
+func ReservedName(name string) bool { return slices.Contains(reservedSchemas, name) }
+
 // CheckConnectionName says why a name cannot be that of a connection, which is its SQL schema too.
 func CheckConnectionName(name string) error {
-	if slices.Contains(reservedSchemas, name) {
+	if ReservedName(name) {
 		return fmt.Errorf("the connection name %s is reserved for a built-in schema; choose another with --connection", name)
 	}
 	if err := checkSlug(name); err != nil {

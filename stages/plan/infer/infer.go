@@ -93,10 +93,9 @@ func (d *Draft) Plugin() (*plugin.Plugin, error) {
 	p := &plugin.Plugin{Slug: d.options.Slug}
 	var problems error
 	for _, s := range d.streams {
-		name := s.name
 		o := d.options
-		o.Note = func(message string) { d.options.Note(name + ": " + message) }
-		tap, err := s.tap(name, o)
+		o.Note = func(message string) { d.options.Note(s.name + ": " + message) }
+		tap, err := s.tap(o)
 		if err != nil {
 			problems = errors.Join(problems, fmt.Errorf("%s: %w", s.name, err))
 		}
@@ -135,7 +134,7 @@ func slugOf(stem string) string {
 	const longest = 40
 	words := strings.FieldsFunc(strings.ToLower(stem), func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') })
 	slug := strings.Join(words, "_")
-	if slug == "" || slug[0] <= '9' || slices.Contains([]string{"identity", "access", "catalog", "quarantine", "information_schema"}, slug) {
+	if slug == "" || slug[0] <= '9' || plugin.ReservedName(slug) {
 		slug = "data_" + slug
 	}
 	return strings.TrimRight(slug[:min(len(slug), longest)], "_")

@@ -102,3 +102,11 @@ func TestRefusalsNameTheCause(t *testing.T) {
 		}
 	}
 }
+
+func TestTheSlugCanNameAConnection(t *testing.T) {
+	for name, want := range map[string]string{"My Orders.csv": "my_orders", "pg_catalog.csv": "data_pg_catalog", "2026.csv": "data_2026"} {
+		if p, err := draft(name, "id\n1\n", infer.Options{}); err != nil || p.Slug != want {
+			t.Errorf("%s: got %+v, want the slug %s; %v", name, p, want, err)
+		}
+	}
+}

@@ -15,8 +15,8 @@ import (
 // record is a record's schema, with its fields taken out to be annotated.
 type record struct{ root, fields object }
 
-func (s *stream) tap(name string, o Options) (plugin.Tap, error) {
-	tap := plugin.Tap{Name: name}
+func (s *stream) tap(o Options) (plugin.Tap, error) {
+	tap := plugin.Tap{Name: s.name}
 	r, err := s.record(o)
 	if err != nil {
 		return tap, err
