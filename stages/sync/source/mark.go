@@ -30,7 +30,7 @@ type marker struct {
 	sync   *plugin.Sync
 	cursor feed.Cursor
 	start  time.Time
-	// floor is the earliest that is ever asked for.
+	// floor is where reading starts without a watermark.
 	floor feed.Position
 	// until, from, caughtUp and state are zero where the job reads everything.
 	until, from feed.Position
