@@ -91,7 +91,7 @@ func TestTokens(t *testing.T) {
 	created := call(f, api.CreateToken, api.TokenRequest{Name: "ci", Permissions: []api.Permission{api.Read}})
 	call(f.as(created.Secret, ""), api.ListTaps, api.TapsRequest{})
 
-	stored, err := f.env.DB.Tokens(t.Context(), "default", true)
+	stored, err := f.DB.Tokens(t.Context(), "default", true)
 	must(t, err)
 	text, err := json.Marshal(stored)
 	must(t, err)

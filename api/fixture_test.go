@@ -2,81 +2,35 @@ package api_test
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/taplake/taplake/api"
+	"github.com/taplake/taplake/api/apitest"
 	"github.com/taplake/taplake/api/client"
 	"github.com/taplake/taplake/pipeline/control"
-	"github.com/taplake/taplake/pipeline/row"
-	"github.com/taplake/taplake/pipeline/worker"
 	"github.com/taplake/taplake/pipeline/worker/workertest"
-	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/iceberg/scan"
-	"github.com/taplake/taplake/sinks/objects/objectstest"
-	"github.com/taplake/taplake/stages/check"
-	"github.com/taplake/taplake/stages/derive"
-	"github.com/taplake/taplake/stages/derive/access"
-	"github.com/taplake/taplake/stages/merge"
-	"github.com/taplake/taplake/stages/plan"
-	"github.com/taplake/taplake/stages/publish"
-	"github.com/taplake/taplake/stages/publish/finder"
-	"github.com/taplake/taplake/stages/rebuild"
 )
 
 // fixture is the API with the stages behind it, called with a token that spans all workspaces.
 type fixture struct {
+	*apitest.Stack
 	t      *testing.T
-	env    *worker.Env
-	lake   *iceberg.Lake
 	client *client.Client
-	dir    string
-	stop   map[string]func() // by stage
-}
-
-// stages has every stage that a wait waits for.
-var stages = map[string]func(context.Context, *fixture) error{
-	rebuild.Name: func(ctx context.Context, f *fixture) error {
-		return rebuild.Run(ctx, f.env, f.lake, rebuild.Options{Dir: f.dir})
-	},
-	plan.Name:    func(ctx context.Context, f *fixture) error { return plan.Run(ctx, f.env, f.lake) },
-	check.Name:   func(ctx context.Context, f *fixture) error { return check.Run(ctx, f.env) },
-	derive.Name:  func(ctx context.Context, f *fixture) error { return derive.Run(ctx, f.env, f.lake) },
-	publish.Name: func(ctx context.Context, f *fixture) error { return publish.Run(ctx, f.env, f.lake, f.dir) },
-	merge.Name: func(ctx context.Context, f *fixture) error {
-		// No record is committed in time unless a wait or the end of a load asks for it.
-		return merge.Run(ctx, f.env, f.lake, merge.Options{CommitEvery: time.Hour, Dir: f.dir})
-	},
 }
 
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	env := workertest.Env(t)
-	f := &fixture{t: t, env: env, lake: &iceberg.Lake{DB: env.DB, Objects: objectstest.Folder(t)}, dir: t.TempDir(), stop: map[string]func(){}}
-	for name := range stages {
-		f.start(name)
-	}
-	server := &api.Server{Env: env, Lake: f.lake, AdminToken: api.NewSecret(), Version: "test"}
-	server.Access = access.NewChecker(env, f.lake.Objects)
-	server.Finder = &finder.Finder{Env: env, Objects: f.lake.Objects, Dir: t.TempDir()}
-	listener := httptest.NewServer(server.Handler())
-	t.Cleanup(listener.Close)
-	f.client = &client.Client{URL: listener.URL, Token: server.AdminToken}
-	return f
-}
-
-func (f *fixture) start(stage string) {
-	f.stop[stage] = workertest.Go(f.t, func(ctx context.Context) error { return stages[stage](ctx, f) })
+	s := apitest.New(t)
+	return &fixture{s, t, s.Client}
 }
 
 // as is the same stack, called with another token or in another workspace.
@@ -97,11 +51,7 @@ func (f *fixture) newToken(permissions ...api.Permission) string {
 
 func call[In, Out any](f *fixture, route api.Route[In, Out], in In) Out {
 	f.t.Helper()
-	out, err := client.Call(f.t.Context(), f.client, route, in)
-	if err != nil {
-		f.t.Fatalf("%s: %v", route.Name, err)
-	}
-	return out
+	return apitest.Call(f.t, f.client, route, in)
 }
 
 // refused expects a call to fail with a status, and with a message that holds some words.
@@ -177,11 +127,7 @@ func (f *fixture) awaitLoad(load int64) api.Load {
 
 func (f *fixture) awaitTaps() {
 	f.t.Helper()
-	var reply api.Waited
-	workertest.Eventually(f.t, "the taps are done", func() bool {
-		reply = call(f, api.AwaitTaps, api.TapsWait{Marks: reply.Marks})
-		return reply.Done
-	})
+	apitest.AwaitTaps(f.t, f.client)
 }
 
 func (f *fixture) status() api.TapStatus {
@@ -194,28 +140,18 @@ func (f *fixture) awaitState(state string) {
 	workertest.Eventually(f.t, "the tap is "+state, func() bool { return f.status().State == state })
 }
 
-func (f *fixture) table(name string) *scan.Table {
-	f.t.Helper()
-	workspace := cmp.Or(f.client.Workspace, api.DefaultWorkspace)
-	pointer, err := f.env.DB.Pointer(f.t.Context(), control.TableName{Catalog: workspace, Namespace: "shop", Name: name})
-	must(f.t, err)
-	table, err := scan.Load(f.t.Context(), f.lake.Objects, pointer.Metadata)
-	must(f.t, err)
-	return table
+func (f *fixture) tableName(name string) control.TableName {
+	return control.TableName{Catalog: cmp.Or(f.client.Workspace, api.DefaultWorkspace), Namespace: "shop", Name: name}
 }
+
+func (f *fixture) table(name string) *scan.Table { return f.Table(f.t, f.tableName(name)) }
 
 // rows spells some columns of shop.orders, a row to a string, in order.
 func (f *fixture) rows(columns ...string) (rows []string) {
 	f.t.Helper()
-	table := f.table("orders")
-	fields, err := table.Fields(columns...)
-	must(f.t, err)
-	cursor := table.Rows(f.t.Context(), fields)
-	defer cursor.Close()
-	for cursor.Next() {
-		rows = append(rows, strings.TrimSpace(fmt.Sprintln(row.Decode(cursor.Row(), fields)...)))
+	for _, values := range f.Rows(f.t, f.tableName("orders"), columns...) {
+		rows = append(rows, strings.TrimSpace(fmt.Sprintln(values...)))
 	}
-	must(f.t, cursor.Err())
 	slices.Sort(rows)
 	return rows
 }

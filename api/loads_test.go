@@ -19,7 +19,7 @@ func TestLoadNumbersRiseWhateverTheClockDoes(t *testing.T) {
 	if load := call(f, api.BeginLoad, orders).Load; load < before || load > time.Now().UnixMilli() {
 		t.Errorf("load %d is not the time", load)
 	}
-	ahead, err := f.env.DB.NextLoad(t.Context(), id, time.Now().Add(time.Hour))
+	ahead, err := f.DB.NextLoad(t.Context(), id, time.Now().Add(time.Hour))
 	must(t, err)
 	same(t, "the load after one from a fast clock", call(f, api.BeginLoad, orders).Load, ahead+1)
 }
@@ -90,14 +90,14 @@ func TestStatusAddsUpTheShards(t *testing.T) {
 func TestAWaitNamesWhatIsBehindAndFailsIfTheTapStops(t *testing.T) {
 	f := newFixture(t)
 	id := f.applyOrders("").ID
-	f.stop[check.Name]()
+	f.Stop(check.Name)
 	f.produce(1, `{"id": "a"}`, `{"id": "b"}`)
 	waited := call(f, api.AwaitTaps, api.TapsWait{})
 	same(t, "waiting for", waited.WaitingFor, "shop.orders to pass merge (2 to go)")
 	_, metrics := f.raw(http.MethodGet, "/metrics", "")
 	holds(t, "metrics", metrics, `taplake_lag_records{stage="check",tap="default.shop.orders"} 2`, true)
 
-	must(t, f.env.DB.StopTap(t.Context(), id, "the disk is full"))
+	must(t, f.DB.StopTap(t.Context(), id, "the disk is full"))
 	refused(f, api.AwaitTaps, api.TapsWait{Marks: waited.Marks}, http.StatusConflict, "has stopped: the disk is full")
 	_, metrics = f.raw(http.MethodGet, "/metrics", "")
 	holds(t, "metrics", metrics, `taplake_tap_stopped{tap="default.shop.orders"} 1`, true)
@@ -108,11 +108,11 @@ func TestSkipGapRestartsATapThatLostRecords(t *testing.T) {
 	topic := f.applyOrders("", `"partitions": 1`).Topic
 	refused(f, api.SkipGap, orders, http.StatusConflict, "no gap")
 	f.send(1, false, `{"id": "early"}`)
-	f.stop[check.Name]()
+	f.Stop(check.Name)
 	f.produce(2, `{"id": "lost"}`)
 	f.produce(2, `{"id": "kept"}`)
-	must(t, f.env.Bus.Trim(t.Context(), topic, 0, 3))
-	f.start(check.Name)
+	must(t, f.Bus.Trim(t.Context(), topic, 0, 3))
+	f.Start(check.Name)
 	f.awaitState("stopped")
 
 	call(f, api.SkipGap, orders)

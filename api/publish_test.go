@@ -133,7 +133,7 @@ func TestSearchFiltersForTheReaderBeforeItsLimit(t *testing.T) {
 	same(t, "a bound token's", bound.found("owl", "", 0), []string{"mine"})
 	refused(bound, api.SearchRows, api.SearchRequest{SearchTerms: api.SearchTerms{Text: "owl"}, As: other}, http.StatusForbidden, "reads only as")
 
-	f.stop[derive.Name]()
+	f.Stop(derive.Name)
 	call(f, api.EndLoad, api.LoadEnd{LoadPath: loadPath(2), Count: f.produce(2, order("mine", other, "secret", ""))})
 	workertest.Eventually(t, "the new version is indexed", func() bool { return len(f.found("secret", "", 0)) == 1 })
 	same(t, "a version that is not derived", slices.Concat(f.found("secret", reader, 0), f.found("secret", other, 0)), nil)

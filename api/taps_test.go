@@ -108,9 +108,9 @@ func TestATopicIsAttachedAndLeftAgain(t *testing.T) {
 	f := newFixture(t)
 	id := f.applyOrders("").ID
 	f.send(1, false, `{"id": "own"}`)
-	must(t, f.env.Bus.EnsureTopics(t.Context(), bus.TopicSpec{Name: "legacy", Partitions: 1}))
+	must(t, f.Bus.EnsureTopics(t.Context(), bus.TopicSpec{Name: "legacy", Partitions: 1}))
 	produce := func(value string) {
-		must(t, f.env.Bus.Produce(t.Context(), "legacy", 0, record.Message{Value: []byte(value)}))
+		must(t, f.Bus.Produce(t.Context(), "legacy", 0, record.Message{Value: []byte(value)}))
 	}
 	produce(`{"id": "before"}`)
 	source := patch(id, api.TapSettings{Config: json.RawMessage(`{"source": {"topic": "legacy", "startAt": "latest"}}`)})

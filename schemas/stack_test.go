@@ -1,73 +1,32 @@
 package schemas_test
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
-	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/taplake/taplake/api"
-	"github.com/taplake/taplake/api/client"
+	"github.com/taplake/taplake/api/apitest"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/plugin"
-	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/pipeline/tableplan"
 	"github.com/taplake/taplake/pipeline/worker/workertest"
-	"github.com/taplake/taplake/sinks/iceberg"
-	"github.com/taplake/taplake/sinks/iceberg/scan"
-	"github.com/taplake/taplake/sinks/objects/objectstest"
-	"github.com/taplake/taplake/stages/check"
-	"github.com/taplake/taplake/stages/derive"
-	"github.com/taplake/taplake/stages/derive/access"
-	"github.com/taplake/taplake/stages/merge"
-	"github.com/taplake/taplake/stages/plan"
 	"github.com/taplake/taplake/stages/plan/planner"
-	"github.com/taplake/taplake/stages/publish"
-	"github.com/taplake/taplake/stages/publish/finder"
-	"github.com/taplake/taplake/stages/sync"
-	"github.com/taplake/taplake/stages/sync/allow"
 )
 
-// stack is the API and the stages, in this process. It syncs only on request.
+// stack is the API and the stages, for one test or subtest.
 type stack struct {
 	*testing.T
-	lake   *iceberg.Lake
-	access *access.Checker
-	client *client.Client
+	parts *apitest.Stack
 }
 
-func newStack(t *testing.T) *stack {
-	env, dir := workertest.Env(t), t.TempDir()
-	lake := &iceberg.Lake{DB: env.DB, Objects: objectstest.Folder(t)}
-	for _, stage := range []func(context.Context) error{
-		func(ctx context.Context) error { return plan.Run(ctx, env, lake) },
-		func(ctx context.Context) error {
-			return sync.Run(ctx, env, sync.Options{Policy: allow.Policy{Personal: true}, Slots: 16, OnRequestOnly: true})
-		},
-		func(ctx context.Context) error { return check.Run(ctx, env) },
-		func(ctx context.Context) error {
-			return merge.Run(ctx, env, lake, merge.Options{CommitEvery: time.Hour, Dir: dir})
-		},
-		func(ctx context.Context) error { return derive.Run(ctx, env, lake) },
-		func(ctx context.Context) error { return publish.Run(ctx, env, lake, dir) },
-	} {
-		workertest.Go(t, stage)
-	}
-	server := &api.Server{Env: env, Lake: lake, Access: access.NewChecker(env, lake.Objects), AdminToken: api.NewSecret()}
-	server.Finder = &finder.Finder{Env: env, Objects: lake.Objects, Dir: publish.IndexDir(dir)}
-	listener := httptest.NewServer(server.Handler())
-	t.Cleanup(listener.Close)
-	return &stack{t, lake, server.Access, &client.Client{URL: listener.URL, Token: server.AdminToken}}
-}
+func newStack(t *testing.T) *stack { return &stack{t, apitest.New(t)} }
 
 func call[In, Out any](s *stack, route api.Route[In, Out], in In) Out {
 	s.Helper()
-	out, err := client.Call(s.Context(), s.client, route, in)
-	must(s.T, err)
-	return out
+	return apitest.Call(s, s.parts.Client, route, in)
 }
 
 // load gives a bundled plugin, and the plans of its taps.
@@ -110,29 +69,13 @@ func (s *stack) sync(request api.SyncRequest) {
 			s.Fatalf("%s: %s", run.Tap, run.Failure)
 		}
 	}
-	var reply api.Waited
-	workertest.Eventually(s, "the stages are done", func() bool {
-		reply = call(s, api.AwaitTaps, api.TapsWait{Marks: reply.Marks})
-		return reply.Done
-	})
+	apitest.AwaitTaps(s, s.parts.Client)
 }
 
 // rows gives some columns of a table.
-func (s *stack) rows(connection, name string, columns ...string) (rows [][]any) {
+func (s *stack) rows(connection, name string, columns ...string) [][]any {
 	s.Helper()
-	pointer, err := s.lake.DB.Pointer(s.Context(), control.TableName{Catalog: api.DefaultWorkspace, Namespace: connection, Name: name})
-	must(s.T, err)
-	table, err := scan.Load(s.Context(), s.lake.Objects, pointer.Metadata)
-	must(s.T, err)
-	fields, err := table.Fields(columns...)
-	must(s.T, err)
-	cursor := table.Rows(s.Context(), fields)
-	defer cursor.Close()
-	for cursor.Next() {
-		rows = append(rows, row.Decode(cursor.Row(), fields))
-	}
-	must(s.T, cursor.Err())
-	return rows
+	return s.parts.Rows(s, control.TableName{Catalog: api.DefaultWorkspace, Namespace: connection, Name: name}, columns...)
 }
 
 // landedWhole wants a number of rows, none quarantined, and no value nulled in any table of the tap.

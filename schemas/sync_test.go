@@ -104,7 +104,7 @@ func (s *stack) opens(connection string, plans map[string]*tableplan.Tap, openin
 		main := plans[o.Tap].Main()
 		rows := s.rows(connection, main.Name, main.MergeKey[0], o.By)
 		for name, want := range o.Readers {
-			reader, err := s.access.Reader(s.Context(), api.DefaultWorkspace, name+"@example.com")
+			reader, err := s.parts.Access.Reader(s.Context(), api.DefaultWorkspace, name+"@example.com")
 			must(s.T, err)
 			var got []string
 			for _, values := range rows {
