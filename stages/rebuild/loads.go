@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sort"
 
 	"github.com/taplake/taplake/pipeline/batch"
 	"github.com/taplake/taplake/pipeline/bus"
@@ -18,8 +19,7 @@ type loadEvents struct {
 	// open has the ends that were replayed while their load had not ended in the serving generation.
 	open []openEnd
 	// due is sorted by place.
-	due       []loadEvent
-	confirmed map[int64]bool
+	due []loadEvent
 }
 
 type openEnd struct {
@@ -33,18 +33,29 @@ type loadEvent struct {
 	end      *record.LoadEnd
 }
 
-// follow takes in what the serving generation has done with loads since the last round.
-func (e *loadEvents) follow(v *view) {
-	if e.serving = v.loads; e.confirmed == nil {
-		e.confirmed = map[int64]bool{}
+// compare orders events by their place, with a confirmation after the ends at the same place.
+func (e loadEvent) compare(other loadEvent) int {
+	rank := func(event loadEvent) int {
+		if event.end == nil {
+			return 1
+		}
+		return 0
+	}
+	return cmp.Or(cmp.Compare(e.at, other.at), cmp.Compare(rank(e), rank(other)))
+}
+
+// follow takes in the loads that the serving generation has changed since the last round, the latest first.
+func (e *loadEvents) follow(changed []control.Load) {
+	if e.serving == nil {
+		e.serving = make(map[int64]control.Load, len(changed))
+	}
+	for _, l := range slices.Backward(changed) {
+		if l.ConfirmedAt > 0 && e.serving[l.ID].ConfirmedAt == 0 {
+			e.add(loadEvent{at: l.ConfirmedAt, load: l.ID})
+		}
+		e.serving[l.ID] = l
 	}
 	e.open = slices.DeleteFunc(e.open, func(o openEnd) bool { return e.schedule(o.Load, o.LoadEnd) })
-	for id, l := range v.loads {
-		if l.ConfirmedAt > 0 && !e.confirmed[id] {
-			e.confirmed[id] = true
-			e.add(loadEvent{at: l.ConfirmedAt, load: id})
-		}
-	}
 }
 
 // schedule reports false if the serving generation has not ended the load.
@@ -57,16 +68,10 @@ func (e *loadEvents) schedule(load int64, end record.LoadEnd) bool {
 	return true
 }
 
-// add keeps a confirmation after the ends at the same place.
+// add puts an event after those that it ties with.
 func (e *loadEvents) add(event loadEvent) {
-	rank := func(event loadEvent) int {
-		if event.end == nil {
-			return 1
-		}
-		return 0
-	}
-	e.due = append(e.due, event)
-	slices.SortStableFunc(e.due, func(a, b loadEvent) int { return cmp.Or(cmp.Compare(a.at, b.at), cmp.Compare(rank(a), rank(b))) })
+	after := sort.Search(len(e.due), func(i int) bool { return e.due[i].compare(event) > 0 })
+	e.due = slices.Insert(e.due, after, event)
 }
 
 // hear tells every shard of a message's load.

@@ -28,6 +28,7 @@ type replay struct {
 	checker *rechecker
 	aliases *aliases // nil where the tap has always had this key
 	loads   loadEvents
+	seen    int64 // the serving generation's last commit, as of the last round
 	// replayed has the offsets that the last round took ahead of the cut.
 	replayed map[int][]int64
 
@@ -80,11 +81,12 @@ func (r *replay) commit(ctx context.Context) error {
 
 // round replays what raw has gained. After the last one, the shards are ready for batches.
 func (r *replay) round(ctx context.Context, last bool) (*view, error) {
-	v, err := readView(ctx, r.DB, r.shards[0].Tap.ID)
+	v, err := readView(ctx, r.DB, r.shards[0].Tap.ID, r.seen)
 	if err != nil {
 		return nil, err
 	}
-	r.loads.follow(v)
+	r.loads.follow(v.loads)
+	r.seen = v.tap.CommitSeq
 	empty, filled := make(chan *chunk, chunks), make(chan *chunk, chunks)
 	for range chunks {
 		empty <- new(chunk)

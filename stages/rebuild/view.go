@@ -14,11 +14,13 @@ type view struct {
 	cut map[int]int64
 	// position is past the arrival of every message in raw.
 	position int64
-	loads    map[int64]control.Load
+	// loads has those that changed since the view before.
+	loads []control.Load
 }
 
-func readView(ctx context.Context, db *control.DB, tapID string) (*view, error) {
-	v := &view{cut: map[int]int64{}, loads: map[int64]control.Load{}}
+// readView follows a view that had the commits up to seen. The first follows 0.
+func readView(ctx context.Context, db *control.DB, tapID string, seen int64) (*view, error) {
+	v := &view{cut: map[int]int64{}}
 	return v, db.View(ctx, func(tx control.Store) (err error) {
 		if v.tap, err = tx.Tap(ctx, tapID); err != nil {
 			return err
@@ -38,10 +40,7 @@ func readView(ctx context.Context, db *control.DB, tapID string) (*view, error) 
 				v.cut[partition] = control.Committed(v.tap, shards, partition)
 			}
 		}
-		loads, err := tx.Loads(ctx, v.tap, control.LoadFilter{})
-		for _, l := range loads {
-			v.loads[l.ID] = l
-		}
+		v.loads, err = tx.Loads(ctx, v.tap, control.LoadFilter{ChangedAfter: seen})
 		return err
 	})
 }
