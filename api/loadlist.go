@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"net/http"
+	"strconv"
 
 	"github.com/taplake/taplake/pipeline/control"
 )
@@ -30,9 +31,9 @@ func listLoads(c *Call, in LoadsRequest) (page Page[Load], err error) {
 	if err != nil {
 		return page, err
 	}
-	var filter control.LoadFilter
-	if after == "" {
-		filter.Newest = limit + 1
+	filter := control.LoadFilter{Newest: limit + 1}
+	if key, err := strconv.ParseInt(after, 16, 64); err == nil {
+		filter.Before = math.MaxInt64 - key
 	}
 	stored, err := c.DB.Loads(c, tap, filter)
 	if err != nil {

@@ -3,6 +3,8 @@ package api
 import (
 	"net/http"
 
+	"go.uber.org/zap"
+
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/worker"
 )
@@ -27,7 +29,8 @@ type LoadWait struct {
 // LoadWaited is how far a wait for a load has come.
 type LoadWaited struct {
 	Waited
-	Load Load `json:"load"`
+	Load   Load             `json:"load"`
+	Nulled map[string]int64 `json:"nulled,omitempty" doc:"By table, the rows of the load in which a value failed the check"`
 }
 
 // ConfirmLoad releases a held full load.
@@ -88,6 +91,11 @@ func awaitLoad(c *Call, in LoadWait) (out LoadWaited, err error) {
 	if tap, err = c.tapByID(tap.ID); err != nil { // a rebuild may have swapped meanwhile
 		return out, err
 	}
-	out.Load, err = c.findLoad(tap, in.Load)
-	return out, err
+	if out.Load, err = c.findLoad(tap, in.Load); err != nil || out.Load.New+out.Load.Changed == 0 {
+		return out, err
+	}
+	if out.Nulled, err = c.nulledRows(tap, in.Load); err != nil {
+		c.Log.Warn("could not count a load's nulled values", zap.Error(err)) // the load is done all the same
+	}
+	return out, nil
 }

@@ -4,12 +4,14 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/taplake/taplake/api"
 	"github.com/taplake/taplake/api/client"
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/sinks/objects/objectstest"
 	"github.com/taplake/taplake/stages/check"
 )
 
@@ -137,4 +139,40 @@ func TestQuarantineComesInPagesLatestLoadFirst(t *testing.T) {
 	same(t, "all", list(api.QuarantineRequest{}), "g{}abcdef")
 	same(t, "one reason", list(api.QuarantineRequest{Reason: "missing_key"}), "{}")
 	same(t, "one load", list(api.QuarantineRequest{Load: 1}), "abcdef")
+}
+
+func TestAPageOfQuarantineReadsOnlyItsOwnFiles(t *testing.T) {
+	f := newFixture(t)
+	f.applyOrders("", `"partitions": 1`)
+	for load := range int64(3) {
+		f.send(1+load, false, "a", "b", "c", "d")
+	}
+	var opened atomic.Int64
+	f.Files.SetRule(func(call objectstest.Call) objectstest.Fault {
+		if call.Op == objectstest.Open && strings.HasSuffix(call.Location, ".parquet") {
+			opened.Add(1)
+		}
+		return objectstest.None
+	})
+	request := api.QuarantineRequest{TapPath: orders, Paging: api.Paging{Limit: 1}}
+	same(t, "the first load listed", call(f, api.ListQuarantine, request).Items[0].Load, 3)
+	same(t, "files for the first page", opened.Swap(0), 1)
+
+	request.Limit = 8
+	request.SetCursor(*call(f, api.ListQuarantine, request).NextCursor)
+	opened.Store(0)
+	same(t, "records on the last page", len(call(f, api.ListQuarantine, request).Items), 4)
+	same(t, "files for the last page, and the one of its cursor", opened.Load(), 2)
+}
+
+func TestAWaitCountsTheRowsOfItsLoadThatHaveANulledValue(t *testing.T) {
+	f := newFixture(t)
+	f.applyOrders(`"n": {"type": "integer"}, "lines": {"type": "array", "items": {"type": "object", "properties": {"n": {"type": "integer"}}}}`)
+	nulled := func(load int64, records ...string) map[string]int64 {
+		f.send(load, false, records...)
+		return call(f, api.AwaitLoad, api.LoadWait{LoadPath: loadPath(load)}).Nulled
+	}
+	same(t, "the first load", nulled(1, `{"id": "a", "n": "x"}`, `{"id": "b", "lines": [{"n": "x"}, {"n": 1}, {"n": "y"}]}`),
+		map[string]int64{"orders": 1, "orders__lines": 2})
+	same(t, "a clean load after it", nulled(2, `{"id": "c", "n": 1}`), nil)
 }

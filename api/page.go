@@ -49,28 +49,37 @@ func pageOf[T any](p Paging, items []T, key func(T) string) (Page[T], error) {
 	return Page[T]{items[:limit], new(base64.RawURLEncoding.EncodeToString([]byte(key(items[limit-1]))))}, nil
 }
 
-// pageOfScan is pageOf for items that scan offers one by one. Its memory stays that of two pages.
-func pageOfScan[T any](p Paging, key func(T) string, scan func(offer func(T)) error) (Page[T], error) {
-	after, limit, err := p.bounds()
-	if err != nil {
-		return Page[T]{}, err
-	}
-	var best []T
-	var cutoff string // no item from this key on can be on the page
-	err = scan(func(item T) {
-		if k := key(item); k <= after || cutoff != "" && k >= cutoff {
-			return
-		}
-		if best = append(best, item); len(best) > 2*limit {
-			slices.SortFunc(best, func(a, b T) int { return cmp.Compare(key(a), key(b)) })
-			best, cutoff = best[:limit+1], key(best[limit])
-		}
-	})
-	if err != nil {
-		return Page[T]{}, err
-	}
-	return pageOf(p, best, key)
+// pageBuilder is pageOf for items that come one by one. Its memory stays that of two pages.
+type pageBuilder[T any] struct {
+	paging Paging
+	key    func(T) string
+	after  string
+	limit  int
+	best   []T
+	cutoff string // no item from this key on can be on the page
 }
+
+func newPageBuilder[T any](p Paging, key func(T) string) (*pageBuilder[T], error) {
+	after, limit, err := p.bounds()
+	return &pageBuilder[T]{paging: p, key: key, after: after, limit: limit}, err
+}
+
+// wants reports whether an item with a key from least to greatest may still come onto the page.
+func (b *pageBuilder[T]) wants(least, greatest string) bool {
+	return greatest > b.after && (b.cutoff == "" || least < b.cutoff)
+}
+
+func (b *pageBuilder[T]) offer(item T) {
+	if key := b.key(item); !b.wants(key, key) {
+		return
+	}
+	if b.best = append(b.best, item); len(b.best) > 2*b.limit {
+		slices.SortFunc(b.best, func(x, y T) int { return cmp.Compare(b.key(x), b.key(y)) })
+		b.best, b.cutoff = b.best[:b.limit+1], b.key(b.best[b.limit])
+	}
+}
+
+func (b *pageBuilder[T]) page() (Page[T], error) { return pageOf(b.paging, b.best, b.key) }
 
 // mapPage turns each item of a page into what the caller sees.
 func mapPage[T, U any](page Page[T], convert func(T) (U, error)) (out Page[U], err error) {

@@ -8,8 +8,6 @@ import (
 	"strings"
 
 	"github.com/taplake/taplake/pipeline/control"
-	"github.com/taplake/taplake/pipeline/row"
-	"github.com/taplake/taplake/sinks/iceberg/scan"
 	"github.com/taplake/taplake/stages/derive/tables"
 )
 
@@ -78,14 +76,19 @@ func listPeople(c *Call, in PeopleRequest) (Page[Person], error) {
 			return Page[Person]{}, err
 		}
 	}
-	key := func(p Person) string { return strings.ToLower(cmp.Or(p.Name, p.Email, p.ID)) + " " + p.ID }
-	return pageOfScan(in.Paging, key, func(offer func(Person)) error {
-		return c.eachPerson(func(p Person) {
-			if text == "" || matching[p.ID] {
-				offer(p)
-			}
-		})
+	people, err := newPageBuilder(in.Paging, func(p Person) string { return strings.ToLower(cmp.Or(p.Name, p.Email, p.ID)) + " " + p.ID })
+	if err != nil {
+		return Page[Person]{}, err
+	}
+	err = c.eachPerson(func(p Person) {
+		if text == "" || matching[p.ID] {
+			people.offer(p)
+		}
 	})
+	if err != nil {
+		return Page[Person]{}, err
+	}
+	return people.page()
 }
 
 func getPerson(c *Call, in ByID) (PersonAccounts, error) {
@@ -118,7 +121,7 @@ func getPerson(c *Call, in ByID) (PersonAccounts, error) {
 
 func (c *Call) eachPerson(visit func(Person)) error {
 	return c.eachDerived(tables.People, "person_id name email account_count", func(v cells) {
-		visit(Person{v.text(0), v.text(1), v.text(2), row.LongOf(row.At(v.row, v.fields, 3))})
+		visit(Person{v.text(0), v.text(1), v.text(2), v.number(3)})
 	})
 }
 
@@ -128,31 +131,17 @@ func (c *Call) eachAccount(visit func(personID string, a Account)) error {
 	})
 }
 
-// cells is a row with its fields.
-type cells struct {
-	row    []byte
-	fields []row.Field
-}
-
-func (v cells) text(i int) string { return string(row.BytesOf(row.At(v.row, v.fields, i))) }
-
 // eachDerived reads some columns of a derived table, which a workspace lacks until its first tap.
 func (c *Call) eachDerived(t *tables.Table, columns string, visit func(cells)) error {
-	pointer, err := c.DB.Pointer(c, t.In(c.Workspace))
+	stored, err := c.table(t.In(c.Workspace))
 	if errors.Is(err, control.ErrNotFound) {
 		return nil
 	} else if err != nil {
 		return err
 	}
-	stored, err := scan.Load(c, c.Lake.Objects, pointer.Metadata)
+	files, err := stored.Plan(c)
 	if err != nil {
 		return err
 	}
-	fields := t.Pick(strings.Fields(columns)...)
-	rows := stored.Rows(c, fields)
-	defer rows.Close()
-	for rows.Next() {
-		visit(cells{rows.Row(), fields})
-	}
-	return rows.Err()
+	return c.eachRow(t.Pick(strings.Fields(columns)...), visit, files...)
 }

@@ -1,16 +1,17 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"net/http"
+	"slices"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/pipeline/tableplan"
-	"github.com/taplake/taplake/sinks/iceberg/scan"
 )
 
 // QuarantineRequest picks refused records.
@@ -42,25 +43,23 @@ var ListQuarantine = Route[QuarantineRequest, Page[Refused]]{
 }
 
 func listQuarantine(c *Call, in QuarantineRequest) (Page[Refused], error) {
-	return pageOfScan(in.Paging, func(r Refused) string { return r.key }, func(offer func(Refused)) error {
-		return c.eachRefused(in.TapPath, func(r Refused) {
-			if (in.Reason == "" || r.Reason == in.Reason) && (in.Load == 0 || r.Load == in.Load) {
-				offer(r)
-			}
-		})
-	})
+	refused, err := newPageBuilder(in.Paging, func(r Refused) string { return r.key })
+	if err == nil {
+		err = c.offerRefused(in, refused)
+	}
+	if err != nil {
+		return Page[Refused]{}, err
+	}
+	return refused.page()
 }
 
-func (c *Call) eachRefused(path TapPath, visit func(Refused)) error {
-	tap, err := c.findTap(path)
+// offerRefused reads only the files whose loads, partitions and offsets can reach the page.
+func (c *Call) offerRefused(in QuarantineRequest, page *pageBuilder[Refused]) error {
+	tap, err := c.findTap(in.TapPath)
 	if err != nil {
 		return err
 	}
-	pointer, err := c.DB.Pointer(c, tap.Quarantine())
-	if err != nil {
-		return err
-	}
-	table, err := scan.Load(c, c.Lake.Objects, pointer.Metadata)
+	table, err := c.table(tap.Quarantine())
 	if err != nil {
 		return err
 	}
@@ -68,22 +67,46 @@ func (c *Call) eachRefused(path TapPath, visit func(Refused)) error {
 	if err != nil {
 		return err
 	}
-	rows := table.Rows(c, fields)
-	defer rows.Close()
-	for rows.Next() {
-		visit(refusedOf(rows.Row(), fields))
+	files, err := c.spannedFiles(table, fields[:3])
+	if err != nil {
+		return err
 	}
-	return rows.Err()
+	slices.SortFunc(files, func(a, b spannedFile) int { return cmp.Compare(firstPlace(a), firstPlace(b)) })
+	offer := func(v cells) {
+		if (in.Load == 0 || v.number(0) == in.Load) && (in.Reason == "" || v.text(3) == in.Reason) {
+			page.offer(refusedOf(v))
+		}
+	}
+	for _, file := range files {
+		if (in.Load == 0 || file.spans[0].has(in.Load)) && page.wants(firstPlace(file), lastPlace(file)) {
+			if err := c.eachRow(fields, offer, file.File); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
-func refusedOf(values []byte, fields []row.Field) Refused {
-	number := func(i int) int64 { return row.LongOf(row.At(values, fields, i)) }
-	text := func(i int) []byte { return row.BytesOf(row.At(values, fields, i)) }
-	r := Refused{Load: number(0), Partition: number(1), Offset: number(2), Reason: string(text(3)), Message: string(text(4))}
-	if record := text(5); record != nil {
+// placeOf is the start of the key of a refused record.
+func placeOf(load, partition, offset int64) string {
+	return fmt.Sprintf("%016x%016x%016x", math.MaxInt64-load, partition, offset)
+}
+
+func firstPlace(f spannedFile) string {
+	return placeOf(f.spans[0].greatest, f.spans[1].least, f.spans[2].least)
+}
+
+// lastPlace ends in a character that is above any digit of a key's hash.
+func lastPlace(f spannedFile) string {
+	return placeOf(f.spans[0].least, f.spans[1].greatest, f.spans[2].greatest) + "~"
+}
+
+func refusedOf(v cells) Refused {
+	r := Refused{Load: v.number(0), Partition: v.number(1), Offset: v.number(2), Reason: v.text(3), Message: v.text(4)}
+	if record := row.BytesOf(v.at(5)); record != nil {
 		r.Record, r.Truncated = new(string(record[:min(len(record), limits.ListedRecordBytes)])), len(record) > limits.ListedRecordBytes
 	}
 	// The hash tells apart the refused elements of one message.
-	r.key = fmt.Sprintf("%016x%08x%016x%016x", math.MaxInt64-r.Load, r.Partition, r.Offset, xxh3.Hash(values))
+	r.key = fmt.Sprintf("%s%016x", placeOf(r.Load, r.Partition, r.Offset), xxh3.Hash(v.row))
 	return r
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/taplake/taplake/api"
 	"github.com/taplake/taplake/api/client"
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/tableplan"
 )
 
 func (a *app) loadCommand() *cobra.Command {
@@ -49,6 +50,9 @@ func (a *app) awaitLoad(ctx context.Context, c *client.Client, path api.LoadPath
 	}
 	load, tap := reply.Load, printable(path.String())
 	fmt.Fprintf(a.stdout, "%s: load %d: %s\n", tap, load.Load, spellCounts(load.Counts))
+	if len(reply.Nulled) > 0 {
+		a.note("Rows with a value that failed the check and is null: %s. Their column %s says why.", spellLargest(reply.Nulled), tableplan.ValidationColumn)
+	}
 	if load.Quarantined > 0 {
 		a.note("`taplake quarantine list %s` shows what was refused, and why.", tap)
 	}

@@ -79,6 +79,7 @@ type LoadFilter struct {
 	ID           int64 // only this load, if positive
 	Held         bool  // only loads that a shard holds
 	ChangedAfter int64 // only loads that a commit after this one changed
+	Before       int64 // only loads earlier than this one, if positive
 	Newest       int   // only so many, if positive
 }
 
@@ -92,8 +93,9 @@ func (s Store) Loads(ctx context.Context, t Tap, f LoadFilter) ([]Load, error) {
 		WHERE tap_id = $1 AND generation = $2 AND load_id IN (
 			SELECT DISTINCT load_id FROM shard_loads WHERE tap_id = $1 AND generation = $2
 			AND (load_id = $3 OR $3 <= 0) AND (state = 'held' OR NOT $4) AND (commit_seq > $5 OR $5 = 0)
+			AND (load_id < $7 OR $7 <= 0)
 			ORDER BY load_id DESC LIMIT $6)
-		ORDER BY load_id DESC`, t.ID, t.Generation, f.ID, f.Held, f.ChangedAfter, f.Newest)
+		ORDER BY load_id DESC`, t.ID, t.Generation, f.ID, f.Held, f.ChangedAfter, f.Newest, f.Before)
 	var loads []Load
 	for len(parts) > 0 {
 		n := 1
