@@ -86,6 +86,7 @@ func tapPages(_ *testing.T, s *server, b *tab) {
 	b.shows("quality", "priority Nulled, for breaking type 1 50%", "Dangling foreign key 1", "<img src=x><b>bold<~1b> 1")
 	b.press("Quarantine")
 	b.press("Missing key")
+	b.until(`document.querySelector(".filters [aria-current]")?.textContent.startsWith("Missing key")`)
 	b.shows("quarantine", `{"subject": "`+markup+`"}`, `{"id": 3}`)
 }
 
@@ -168,8 +169,8 @@ func heldLoad(_ *testing.T, s *server, b *tab) {
 }
 
 func readersToken(_ *testing.T, s *server, b *tab) {
-	b.visit("#/")
 	b.press("Sign out")
+	b.sees("Sign in")
 	b.visit("#/")
 	b.enter("Token", s.run("token", "create", "--permission", "query", "--reader", "designer@example.com"))
 	b.submit()

@@ -118,7 +118,11 @@ func (b *tab) enter(label, value string) {
 
 func (b *tab) submit() { b.do(chromedp.KeyEvent(kb.Enter)) }
 
-func (b *tab) visit(address string) { b.text(fmt.Sprintf("location.hash = %q", address)) }
+// visit sends the event itself. The browser's would come later, when the next step may have the focus.
+func (b *tab) visit(address string) {
+	b.t.Helper()
+	b.text(fmt.Sprintf(`(history.pushState(null, "", %q), dispatchEvent(new Event("hashchange")))`, address))
+}
 
 // shows is sees for a whole page, which must have one title, a name for each control, and no element
 // that a record made.

@@ -3,6 +3,7 @@
 package integration
 
 import (
+	"errors"
 	"fmt"
 	"strings"
 	"testing"
@@ -76,8 +77,12 @@ func TestReadersSeeWhatTheyCouldOpenInTheSource(t *testing.T) {
 			putInVault(c, tap, owner)
 		}
 		c.Wait()
+		// Trino may hold rules from before the tap was there, or from before its access was derived.
 		harness.Eventually(t, time.Minute, func() error {
-			_, err := trino.As(owner).Try("SELECT 1 FROM providers.vault.text")
+			rows, err := trino.As(owner).Try("SELECT 1 FROM providers.vault.text")
+			if err == nil && len(rows) == 0 {
+				return errors.New("the owner sees no row")
+			}
 			return err
 		})
 		for tap := range keyTypes {

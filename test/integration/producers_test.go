@@ -86,7 +86,7 @@ func everyCodec(tap textTap) {
 }
 
 func transactions(tap textTap) {
-	client := tap.c.Client(kgo.TransactionalID(tap.topic))
+	client := tap.c.Client(kgo.TransactionalID(tap.topic), kgo.TransactionTimeout(10*time.Minute)) // one stays open during a wait
 	for _, text := range []string{"aborted", "kept", "aborted"} {
 		harness.Check(tap, client.BeginTransaction())
 		tap.send(client, textRecord("a", text), textRecord("b", text), textRecord("only-"+text, text))

@@ -34,7 +34,7 @@ func itemRecords(from, count int) (records []*kgo.Record) {
 func TestARebuildUnderLoadShowsNoGapAndLosesNothing(t *testing.T) {
 	const first = 20_000
 	c := harness.New(t)
-	c.Settings["TAPLAKE_SESSION_TIMEOUT"], c.Settings["TAPLAKE_COMMIT_EVERY"] = "3s", "1s"
+	c.Settings["TAPLAKE_COMMIT_EVERY"] = "1s"
 	c.StartAPI()
 	c.StartWorker("others", harness.Stages(t, "rebuild")...)
 	c.Apply(keyedOn("id"))
@@ -52,7 +52,8 @@ func TestARebuildUnderLoadShowsNoGapAndLosesNothing(t *testing.T) {
 	background.Go(func() { sent = keepProducing(ctx, t, c.Client(kgo.DefaultProduceTopic(tap.topic)), first) })
 	background.Go(func() { keepPolling(ctx, t, trino, first) })
 
-	worker := c.StartWorker("rebuild", "rebuild")
+	startWorker := func() *harness.Process { return c.StartWorker("rebuild", "rebuild", "--session-timeout", "3s") }
+	worker := startWorker()
 	c.Apply(keyedOn("code"))
 	db := c.OpenDatabase()
 	var id string
@@ -62,13 +63,13 @@ func TestARebuildUnderLoadShowsNoGapAndLosesNothing(t *testing.T) {
 	for _, step := range []struct{ state, next string }{
 		{"APPROVED", "BUILDING"}, {"BUILDING", "READY"}, {"READY", "SWAPPED"}, {"SWAPPED", "CLEANED"},
 	} {
-		harness.Must(db.Exec(`ALTER TABLE rebuilds ADD CONSTRAINT stay CHECK (state <> '` + step.next + `')`)).Get(t)
-		worker = c.StartWorker("rebuild", "rebuild")
+		harness.Must(db.Exec(`ALTER TABLE rebuilds ADD CONSTRAINT stay CHECK (state <> '` + step.next + `' AND failures = 0)`)).Get(t)
+		worker = startWorker()
 		awaitRebuild(t, db, step.state)
 		worker.Kill()
-		harness.Must(db.Exec(`ALTER TABLE rebuilds DROP CONSTRAINT stay; UPDATE rebuilds SET failures = 0`)).Get(t)
+		harness.Must(db.Exec(`ALTER TABLE rebuilds DROP CONSTRAINT stay`)).Get(t)
 	}
-	c.StartWorker("rebuild", "rebuild")
+	startWorker()
 	awaitRebuild(t, db, "CLEANED")
 
 	stop()
@@ -78,7 +79,8 @@ func TestARebuildUnderLoadShowsNoGapAndLosesNothing(t *testing.T) {
 		WHERE parent_pk LIKE 'c%'), (SELECT count(*) FROM raw.p.items) FROM providers.p.items`), []string{fmt.Sprintf("%d|%[1]d|%d|%[1]d", sent, 2*sent)})
 }
 
-// awaitRebuild looks often, since READY is over in a moment. A constraint keeps the next state from coming.
+// awaitRebuild looks often, since a state may be over in a moment. The constraint keeps the next one from
+// coming, and the attempts that fail on it from being counted, so the state comes again and again.
 func awaitRebuild(t *testing.T, db *sql.DB, want string) {
 	t.Helper()
 	var state, message string

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/taplake/taplake/test/harness"
 )
@@ -44,7 +45,7 @@ func startSynced(t *testing.T, source http.HandlerFunc) (c *harness.Cluster, pro
 	return c, processes
 }
 
-func TestIntegrationASyncKilledMidwayLosesAndDeletesNothing(t *testing.T) {
+func TestASyncKilledMidwayLosesAndDeletesNothing(t *testing.T) {
 	var pages, since atomic.Value
 	stalled := make(chan struct{}, 1)
 	c, processes := startSynced(t, func(w http.ResponseWriter, r *http.Request) {
@@ -69,11 +70,15 @@ func TestIntegrationASyncKilledMidwayLosesAndDeletesNothing(t *testing.T) {
 	newer := `{"id":"c","at":"2020-06-01","filler":"` + strings.Repeat("x", 600<<10) + `"}`
 	pages.Store([2]string{`{"items":[` + strings.Repeat(newer+",", 9) + newer + `],"next":"2"}`, ""})
 	c.Run("sync", "crm", "--full", "--no-wait")
-	<-stalled
+	select {
+	case <-stalled:
+	case <-time.After(3 * time.Minute):
+		t.Fatal("the sync did not ask for its second page")
+	}
 	processes[0].Kill()
 	ids("a", "b", "c")
 
-	c.StartWorker("next", "sync", "--session-timeout", "1s")
+	c.StartWorker("next", "sync", "--session-timeout", "3s") // it waits out three of these, and must itself never be silent that long
 	pages.Store([2]string{`{"items":[{"id":"d","at":"2020-03-01"}]}`, ""})
 	c.Run("sync", "crm")
 	if got := since.Load(); got != "2020-01-02T00:00:00Z" {
@@ -87,7 +92,7 @@ func TestIntegrationASyncKilledMidwayLosesAndDeletesNothing(t *testing.T) {
 	ids("d")
 }
 
-func TestIntegrationNoSecretReachesALogAReplyOrTheDatabase(t *testing.T) {
+func TestNoSecretReachesALogAReplyOrTheDatabase(t *testing.T) {
 	var requests atomic.Int64
 	c, processes := startSynced(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer "+sourceToken {

@@ -56,8 +56,11 @@ func (tap textTap) expectUnassigned() error {
 	request := kmsg.NewPtrDescribeGroupsRequest()
 	request.Groups = []string{tap.c.Name + "-check"}
 	group := harness.Must(request.RequestWith(tap.Context(), tap.c.Client())).Get(tap).Groups[0]
-	if group.State != "Stable" || strings.Contains(string(group.Members[0].MemberAssignment), tap.topic) {
-		return fmt.Errorf("the group is %s with %q", group.State, group.Members[0].MemberAssignment)
+	if group.State != "Stable" {
+		return fmt.Errorf("the group is %s", group.State)
+	}
+	if share := string(group.Members[0].MemberAssignment); strings.Contains(share, tap.topic) {
+		return fmt.Errorf("the member has %q", share)
 	}
 	return nil
 }

@@ -85,6 +85,7 @@ async function show() {
   if (!session.secret) return askForToken();
   if (!session.token) {
     main.remove();
+    fill(main); // it may still hold what another token was shown
     try {
       const token = await describeToken(session.secret);
       if (left.aborted) return;
