@@ -2,7 +2,6 @@ package main
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,16 +13,20 @@ import (
 func (a *app) accessCommand() *cobra.Command {
 	var asJSON bool
 	check := &cobra.Command{
-		Use:     "check EMAIL CONN.TAP KEY",
+		Use:     "check EMAIL CONNECTION.TAP KEY",
 		Short:   "Say whether a reader can open a row, and why",
 		Example: "  taplake access check reader@example.com drive.files f1",
 		Args:    cobra.ExactArgs(3),
-		RunE: a.connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			connection, tap, found := strings.Cut(args[1], ".")
-			if !found {
-				return usagef("%q is not CONN.TAP", args[1])
+		RunE: func(cmd *cobra.Command, args []string) error {
+			tap, err := parseTap(args[1])
+			if err != nil {
+				return err
 			}
-			decision, err := client.Call(cmd.Context(), c, api.CheckAccess, api.AccessRequest{Reader: args[0], Connection: connection, Tap: tap, Key: args[2]})
+			c, err := a.connect(cmd.Context())
+			if err != nil {
+				return err
+			}
+			decision, err := client.Call(cmd.Context(), c, api.CheckAccess, api.AccessRequest{Reader: args[0], Connection: tap.Connection, Tap: tap.Tap, Key: args[2]})
 			if err != nil {
 				return err
 			}
@@ -32,7 +35,7 @@ func (a *app) accessCommand() *cobra.Command {
 			}
 			a.printDecision(decision)
 			return nil
-		}),
+		},
 	}
 	check.Flags().BoolVar(&asJSON, "json", false, "print JSON")
 	return group("access", "Ask who can open which row", check)

@@ -32,6 +32,7 @@ type app struct {
 	api         *client.Client // once connected
 	neededStage string         // a background stage that the verb needs, if it runs the stack itself
 	ownsStack   bool           // it does
+	inCluster   bool           // the verb is `worker` or `api`
 
 	started  bool // the call was well formed, and its verb has begun
 	cleanups []func() error

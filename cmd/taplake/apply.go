@@ -64,14 +64,18 @@ func (a *app) apply(ctx context.Context, file string, request api.ApplyRequest) 
 	a.warn(applied.Warnings.In(file).Lines()...)
 	rows := [][]any{{"TAP", "CHANGE", "TOPIC", "TABLES"}}
 	for _, tap := range applied.Taps {
-		rows = append(rows, []any{applied.Connection + "." + tap.Tap, tap.Change, tap.Topic, strings.Join(tap.Tables, " ")})
-	}
-	for _, tap := range applied.Taps {
+		name := applied.Connection + "." + tap.Tap
+		rows = append(rows, []any{name, tap.Change, tap.Topic, strings.Join(tap.Tables, " ")})
 		for _, reason := range tap.Reasons {
-			a.note("%s.%s: %s", applied.Connection, tap.Tap, reason)
+			a.note("%s: %s", name, reason)
 		}
-		if advice := rebuildAdvice(applied.Connection+"."+tap.Tap, tap); advice != "" {
-			a.note("%s.%s: %s", applied.Connection, tap.Tap, advice)
+		if tap.Rebuild != nil && a.wouldCutShort(*tap.Rebuild) {
+			if *tap.Rebuild, err = a.awaitSwap(ctx, c, *tap.Rebuild); err != nil {
+				return err
+			}
+		}
+		if advice := rebuildAdvice(name, tap); advice != "" {
+			a.note("%s: %s", name, advice)
 		}
 	}
 	return a.printTable(rows)

@@ -38,7 +38,7 @@ func (a *app) work(ctx context.Context, names []string, listen string) (err erro
 	}
 	var probes string
 	if listen != "" {
-		if probes, err = s.serve(listen, nil, s.newServer(ctx, "").Probes(false)); err != nil {
+		if probes, err = s.serve("--listen", listen, nil, s.newServer(ctx, "").Probes(false)); err != nil {
 			return err
 		}
 	}
@@ -94,5 +94,6 @@ func (a *app) openCluster(ctx context.Context) (*stack, error) {
 			return nil, err
 		}
 	}
+	a.inCluster = true
 	return a.openStack(ctx, "")
 }

@@ -56,18 +56,18 @@ func (o *apiSettings) tls() (*tls.Config, error) {
 func (s *stack) serveAPI(ctx context.Context, o apiSettings, secure *tls.Config) (string, error) {
 	server := s.newServer(ctx, o.adminToken)
 	if o.metricsListen != "" {
-		if _, err := s.serve(o.metricsListen, nil, server.Probes(true)); err != nil {
+		if _, err := s.serve("--metrics-listen", o.metricsListen, nil, server.Probes(true)); err != nil {
 			return "", err
 		}
 	}
-	return s.serve(o.listen, secure, server.Handler())
+	return s.serve("--listen", o.listen, secure, server.Handler())
 }
 
 // serve listens until exit. Its requests finish before the stages drain, since they may wait for those.
-func (s *stack) serve(address string, secure *tls.Config, handler http.Handler) (url string, err error) {
+func (s *stack) serve(flag, address string, secure *tls.Config, handler http.Handler) (url string, err error) {
 	listener, err := net.Listen("tcp", address)
 	if err != nil {
-		return "", fmt.Errorf("%w; choose another address with --listen", err)
+		return "", fmt.Errorf("%w; choose another address with %s", err, flag)
 	}
 	url = "http://" + reachable(listener.Addr().(*net.TCPAddr))
 	if secure != nil {

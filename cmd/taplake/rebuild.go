@@ -12,12 +12,7 @@ import (
 	"github.com/taplake/taplake/api/client"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/stages/plan/planner"
-	"github.com/taplake/taplake/stages/rebuild"
 )
-
-func runRebuild(ctx context.Context, s *stack) error {
-	return rebuild.Run(ctx, s.env, s.lake, rebuild.Options{Dir: s.stateDir(rebuild.Name), IndexBytes: s.tuning.indexMiB << 20})
-}
 
 func (a *app) rebuildCommand() *cobra.Command {
 	return group("rebuild", "Decide on rebuilds, which rewrite a tap's tables from its raw records",
@@ -79,10 +74,10 @@ func (a *app) rebuildApproveCommand() *cobra.Command {
 				approval.ClassificationHash = shown.ClassificationHash
 			}
 			r, err := client.Call(cmd.Context(), c, api.ApproveRebuild, approval)
-			if err == nil && wait {
-				r, err = a.awaitSwap(cmd.Context(), c, r)
+			if err != nil {
+				return err
 			}
-			return a.printRebuild(r, err)
+			return a.followRebuild(cmd.Context(), c, r, wait)
 		}),
 	}
 	cmd.Flags().StringVar(&approval.ClassificationHash, "hash", "", "approve only if the rebuild still has this classification `hash`")
@@ -116,7 +111,11 @@ func (a *app) rebuildRequestCommand() *cobra.Command {
 		Use: "request CONNECTION.TAP", Short: "Queue a rebuild, which fills in columns that were added later",
 		Example: "  taplake rebuild request shop.orders", Args: cobra.ExactArgs(1),
 		RunE: a.onTap(func(cmd *cobra.Command, c *client.Client, tap api.TapPath) error {
-			return a.printRebuild(client.Call(cmd.Context(), c, api.RequestRebuild, api.RebuildRequest{TapPath: tap, Declined: declined}))
+			r, err := client.Call(cmd.Context(), c, api.RequestRebuild, api.RebuildRequest{TapPath: tap, Declined: declined})
+			if err != nil {
+				return err
+			}
+			return a.followRebuild(cmd.Context(), c, r, false)
 		}),
 	}
 	cmd.Flags().BoolVar(&declined, "declined", false, "queue the plugin's change again, although it was declined")
@@ -141,6 +140,19 @@ func (a *app) printRebuild(r api.Rebuild, err error) error {
 	}
 	_, err = fmt.Fprintf(a.stdout, "rebuild %s of %s.%s is %s\n", r.ID, r.Connection, r.Tap, r.State)
 	return err
+}
+
+// followRebuild prints a rebuild: after its swap with wait, or if it would otherwise be cut short.
+func (a *app) followRebuild(ctx context.Context, c *client.Client, r api.Rebuild, wait bool) error {
+	if wait || a.wouldCutShort(r) {
+		return a.printRebuild(a.awaitSwap(ctx, c, r))
+	}
+	return a.printRebuild(r, nil)
+}
+
+// wouldCutShort reports whether a rebuild runs in a stack that ends with the verb.
+func (a *app) wouldCutShort(r api.Rebuild) bool {
+	return a.ownsStack && control.RebuildState(r.State).Runs() && (r.NotBefore == nil || r.NotBefore.Before(time.Now()))
 }
 
 // awaitSwap returns once queries read a rebuild's tables, and the later stages have caught up with them.

@@ -30,7 +30,7 @@ waits for approval like any other. The count stays when the plugin is applied ag
 				return err
 			}
 			if queued.Rebuild != nil {
-				return a.printRebuild(*queued.Rebuild, nil)
+				return a.followRebuild(cmd.Context(), c, *queued.Rebuild, false)
 			}
 			_, err = fmt.Fprintf(a.stdout, "no rebuild was queued: %s has that many shards, or this change was declined\n", tap)
 			return err

@@ -42,7 +42,9 @@ type stack struct {
 // returns, all that runs on them drains, and they close.
 func (a *app) openStack(ctx context.Context, kafkaListen string) (*stack, error) {
 	s, dir := &stack{app: a}, folder(a.data)
-	db, err := control.Open(ctx, cmp.Or(a.database, dir.path("control.db")))
+	db, err := outlast(ctx, s, cutOff, func() (*control.DB, error) {
+		return control.Open(ctx, cmp.Or(a.database, dir.path("control.db")))
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -51,12 +53,16 @@ func (a *app) openStack(ctx context.Context, kafkaListen string) (*stack, error)
 	if err != nil {
 		return nil, err
 	}
+	if err := s.tryBucket(ctx, store); err != nil {
+		return nil, err
+	}
 	s.lake = &iceberg.Lake{DB: db, Objects: store}
 	kafka, err := s.openKafka(ctx, kafkaListen)
 	if err != nil {
 		return nil, err
 	}
-	s.env, err = worker.Start(ctx, worker.Options{DB: db, Bus: kafka, Log: a.log, Metrics: metrics.New(), SessionTimeout: a.tuning.sessionTimeout})
+	options := worker.Options{DB: db, Bus: kafka, Log: a.log, Metrics: metrics.New(), SessionTimeout: a.tuning.sessionTimeout}
+	s.env, err = outlast(ctx, s, cutOff, func() (*worker.Env, error) { return worker.Start(ctx, options) })
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +89,7 @@ func (s *stack) openKafka(ctx context.Context, listen string) (*bus.Bus, error) 
 		config.Prefix = s.tuning.kafka.Prefix
 	}
 	s.brokers = strings.Join(config.Brokers, ",")
-	b, err := bus.Connect(ctx, config)
+	b, err := outlast(ctx, s, unreachable, func() (*bus.Bus, error) { return bus.Connect(ctx, config) })
 	if err != nil {
 		return nil, err
 	}

@@ -35,3 +35,7 @@ var stages = []stage{
 	}},
 	{name: rebuild.Name, run: runRebuild},
 }
+
+func runRebuild(ctx context.Context, s *stack) error {
+	return rebuild.Run(ctx, s.env, s.lake, rebuild.Options{Dir: s.stateDir(rebuild.Name), IndexBytes: s.tuning.indexMiB << 20})
+}

@@ -19,18 +19,25 @@ func (a *app) tapCommand() *cobra.Command {
 	)
 }
 
+func parseTap(name string) (path api.TapPath, err error) {
+	if path.Connection, path.Tap, _ = strings.Cut(name, "."); path.Connection == "" || path.Tap == "" {
+		return path, usagef("name the tap as CONNECTION.TAP, not %q; `taplake status` lists them", name)
+	}
+	return path, nil
+}
+
 // onTap makes the RunE of a verb whose first argument is CONNECTION.TAP.
 func (a *app) onTap(run func(cmd *cobra.Command, c *client.Client, tap api.TapPath) error) func(*cobra.Command, []string) error {
 	return func(cmd *cobra.Command, args []string) error {
-		connection, tap, _ := strings.Cut(args[0], ".")
-		if connection == "" || tap == "" {
-			return usagef("name the tap as CONNECTION.TAP, not %q; `taplake status` lists them", args[0])
+		tap, err := parseTap(args[0])
+		if err != nil {
+			return err
 		}
 		c, err := a.connect(cmd.Context())
 		if err != nil {
 			return err
 		}
-		return run(cmd, c, api.TapPath{Connection: connection, Tap: tap})
+		return run(cmd, c, tap)
 	}
 }
 

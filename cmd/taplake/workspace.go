@@ -47,7 +47,13 @@ func (a *app) workspaceSetCommand() *cobra.Command {
 		Example: "  taplake workspace set sales --rebuild-approval auto",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: a.connected(func(cmd *cobra.Command, c *client.Client, args []string) error {
-			change.Name = cmp.Or(append(args, a.workspace, api.DefaultWorkspace)...)
+			if change.Name = cmp.Or(append(args, a.workspace)...); change.Name == "" {
+				token, err := client.Call(cmd.Context(), c, api.DescribeToken, api.TokenText{Secret: c.Token})
+				if err != nil {
+					return err
+				}
+				change.Name = cmp.Or(token.Workspace, api.DefaultWorkspace)
+			}
 			w, err := client.Call(cmd.Context(), c, api.SetWorkspace, change)
 			if err == nil {
 				_, err = fmt.Fprintf(a.stdout, "%s: rebuild approval is %s\n", w.Name, w.RebuildApproval)

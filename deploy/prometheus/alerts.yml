@@ -1,4 +1,4 @@
-# docs/operations.md says what to do about each alert. Every API process exports the same lag, hence max.
+# docs/monitoring.md says what to do about each alert. Every API process exports the same lag, hence max.
 groups:
   - name: taplake
     rules:

@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"slices"
+	"time"
+
+	"github.com/aws/smithy-go"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/segmentio/kafka-go"
+	"go.uber.org/zap"
+
+	"github.com/taplake/taplake/pipeline/worker"
+	"github.com/taplake/taplake/sinks/objects"
+)
+
+// outlast calls open. In a process of a cluster, it does so again for as long as the failure is an outage.
+func outlast[T any](ctx context.Context, s *stack, outage func(error) bool, open func() (T, error)) (T, error) {
+	const firstPause, longestPause = 100 * time.Millisecond, 5 * time.Second
+	for pause := firstPause; ; pause = min(2*pause, longestPause) {
+		opened, err := open()
+		if err == nil || !s.inCluster || !outage(err) {
+			return opened, err
+		}
+		s.log.Warn("cannot start yet, and will try again", zap.Error(err))
+		if !worker.Sleep(ctx, pause) {
+			return opened, ctx.Err()
+		}
+	}
+}
+
+// busyStates is PostgreSQL's codes for too many connections, and for a server that stops or starts.
+var busyStates = []string{"53300", "57P01", "57P02", "57P03"}
+
+// unreachable reports whether a service did not answer, or answered that it cannot serve yet.
+func unreachable(err error) bool {
+	if answer, ok := errors.AsType[*pgconn.PgError](err); ok {
+		return slices.Contains(busyStates, answer.Code)
+	}
+	if answer, ok := errors.AsType[kafka.Error](err); ok {
+		return answer.Temporary()
+	}
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		return failure.Timeout() || failure.Op == "dial" && !errors.As(err, new(*net.AddrError))
+	}
+	return errors.Is(err, context.DeadlineExceeded)
+}
+
+// cutOff is unreachable, or a connection that broke. It is not for the first one to Kafka, which hangs
+// up on a client with the wrong TLS or SASL settings.
+func cutOff(err error) bool {
+	if errors.As(err, new(*pgconn.PgError)) {
+		return unreachable(err) // the answer counts, whatever became of the host's other addresses
+	}
+	failure, ok := errors.AsType[*net.OpError](err)
+	broke := ok && (failure.Op == "read" || failure.Op == "write") || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
+	return broke || unreachable(err)
+}
+
+const bucketTimeout = 3 * time.Second
+
+// wrongBucket is S3's codes for settings with which no stage could work.
+var wrongBucket = []string{"InvalidAccessKeyId", "SignatureDoesNotMatch", "NoSuchBucket"}
+
+// tryBucket fails only if S3 refuses the keys or the bucket's name. The stages outlast anything else.
+func (s *stack) tryBucket(ctx context.Context, store objects.Store) error {
+	if _, local := objects.LocalPath(store.Root()); local {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, bucketTimeout)
+	defer cancel()
+	err := store.List(ctx, store.Root()+"/.probe", func(objects.Object) error { return nil })
+	if answer, ok := errors.AsType[smithy.APIError](err); ok && slices.Contains(wrongBucket, answer.ErrorCode()) {
+		return err
+	}
+	if err != nil {
+		s.log.Warn("cannot read the warehouse yet", zap.Error(err))
+	}
+	return nil
+}

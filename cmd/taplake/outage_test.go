@@ -1,0 +1,136 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5/pgproto3"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+	"go.uber.org/zap/zaptest"
+
+	"github.com/taplake/taplake/pipeline/broker"
+	"github.com/taplake/taplake/pipeline/worker/workertest"
+)
+
+// join opens a stack as `worker` does. It calls onRetry before each further try.
+func join(t *testing.T, a *app, onRetry func()) error {
+	a.data, a.log = t.TempDir(), zaptest.NewLogger(t, zaptest.WrapOptions(zap.Hooks(func(entry zapcore.Entry) error {
+		if strings.HasPrefix(entry.Message, "cannot start yet") {
+			onRetry()
+		}
+		return nil
+	})))
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	defer cancel()
+	_, err := a.openCluster(ctx)
+	if err := a.close(); err != nil {
+		t.Error(err)
+	}
+	return err
+}
+
+func listen(t *testing.T) net.Listener {
+	listener, err := net.Listen("tcp", freePort)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	return listener
+}
+
+// serve has answer take each connection, and then hangs up.
+func serve(t *testing.T, answer func(net.Conn)) (address string) {
+	listener := listen(t)
+	go func() {
+		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
+			answer(conn)
+			conn.Close()
+		}
+	}()
+	return listener.Addr().String()
+}
+
+func TestAWorkerStartsOnceKafkaIsThere(t *testing.T) {
+	reserved, retries := listen(t), 0
+	reserved.Close()
+	address := reserved.Addr().String()
+	err := join(t, &app{kafka: address}, func() {
+		if retries++; retries != 2 {
+			return
+		}
+		late, err := broker.Start(broker.Config{Listen: address})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { late.Close() })
+	})
+	if err != nil || retries < 2 {
+		t.Errorf("after %d retries: %v", retries, err)
+	}
+}
+
+func TestAWorkerWaitsForTheDatabaseButNotForAnotherPassword(t *testing.T) {
+	answers := []*pgproto3.ErrorResponse{
+		nil, {Severity: "FATAL", Code: "57P03", Message: "starting up"}, {Severity: "FATAL", Code: "28P01", Message: "wrong password"},
+	}
+	var retries atomic.Int32
+	address := serve(t, func(conn net.Conn) {
+		server := pgproto3.NewBackend(conn, conn)
+		if _, err := server.ReceiveStartupMessage(); err != nil {
+			return
+		}
+		if answer := answers[min(retries.Load(), 2)]; answer != nil {
+			server.Send(answer)
+			_ = server.Flush() // the client's error shows a failure
+		}
+	})
+	err := join(t, &app{kafka: address, database: "postgres://taplake@" + address + "/taplake?sslmode=disable"}, func() { retries.Add(1) })
+	if !strings.Contains(fmt.Sprint(err), "wrong password") || retries.Load() != 2 {
+		t.Errorf("after %d retries: %v", retries.Load(), err)
+	}
+}
+
+// bucketThatSays points S3 at a server that answers each request with an error.
+func bucketThatSays(t *testing.T, status int, code string) (warehouse string) {
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(status)
+		fmt.Fprintf(w, "<Error><Code>%s</Code></Error>", code)
+	}))
+	t.Cleanup(server.Close)
+	for name, value := range map[string]string{
+		"AWS_ENDPOINT_URL": server.URL, "AWS_ENDPOINT_URL_S3": server.URL, "AWS_ACCESS_KEY_ID": "key", "AWS_SECRET_ACCESS_KEY": "secret",
+		"AWS_EC2_METADATA_DISABLED": "true",
+	} {
+		t.Setenv(name, value)
+	}
+	return "s3://lake/taplake"
+}
+
+func TestWrongSettingsFailAtOnce(t *testing.T) {
+	kafka := workertest.Broker(t).BusConfig().Brokers[0]
+	for want, a := range map[string]*app{
+		"missing port":            {kafka: "127.0.0.1"},
+		"may need TLS":            {kafka: serve(t, func(net.Conn) {})},
+		"is not supported":        {kafka: kafka, database: "mysql://127.0.0.1/taplake"},
+		"refused the credentials": {kafka: kafka, warehouse: bucketThatSays(t, http.StatusForbidden, "InvalidAccessKeyId")},
+	} {
+		if err := join(t, a, func() { t.Fatalf("%s: it tries again", want) }); !strings.Contains(fmt.Sprint(err), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestAWorkerStartsWhileTheBucketIsAway(t *testing.T) {
+	a := &app{kafka: workertest.Broker(t).BusConfig().Brokers[0], warehouse: bucketThatSays(t, http.StatusBadGateway, "BadGateway")}
+	if err := join(t, a, func() {}); err != nil {
+		t.Error(err)
+	}
+}
