@@ -105,6 +105,9 @@ func TestTokens(t *testing.T) {
 	refused(f, api.CreateToken, api.TokenRequest{}, http.StatusBadRequest, "at least one")
 	refused(f, api.CreateToken, api.TokenRequest{Permissions: []api.Permission{api.Public}}, http.StatusBadRequest, "not a permission")
 	refused(f, api.CreateToken, api.TokenRequest{Permissions: []api.Permission{api.Admin}, Reader: "a@example.com"}, http.StatusBadRequest, "cannot be bound")
+	for _, reader := range []string{" ", "a@"} {
+		refused(f, api.CreateToken, api.TokenRequest{Permissions: []api.Permission{api.Query}, Reader: reader}, http.StatusBadRequest, "is not one")
+	}
 }
 
 func TestAWorkspacesAdminStaysInIt(t *testing.T) {

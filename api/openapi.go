@@ -38,6 +38,7 @@ func describe(endpoints []Endpoint, version string) *huma.OpenAPI {
 	for _, e := range endpoints {
 		document.AddOperation(describeOperation(e, schemas))
 	}
+	document.AddOperation(describeIceberg())
 	return document
 }
 

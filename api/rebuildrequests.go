@@ -162,7 +162,7 @@ func (c *Call) awaitRewrite(tapID string) error {
 	if err != nil || running == nil {
 		return err
 	}
-	for giveUp := time.Now().Add(planPatience * c.SessionTimeout); ; {
+	for giveUp := time.Now().Add(c.patience()); ; {
 		r, err := c.awaitRebuild(running.ID)
 		switch {
 		case err != nil || r.State.Serves():

@@ -7,6 +7,10 @@ import (
 	"testing"
 
 	"github.com/taplake/taplake/api"
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/worker"
+	"github.com/taplake/taplake/pipeline/worker/workertest"
+	"github.com/taplake/taplake/stages/rebuild"
 )
 
 func TestRebuildConflictsCarryTheirCodes(t *testing.T) {
@@ -55,4 +59,17 @@ func TestAnExcludedFieldLeavesStoredRowsAndComesBack(t *testing.T) {
 	patch(`"pay": {"type": "integer"}`)
 	holds(t, "what is stored", shown("pay"), "7350", true)
 	same(t, "the rebuilds that need a decision", len(call(f, api.ListRebuilds, api.RebuildsRequest{}).Items), 0)
+}
+
+func TestAutomaticApprovalWakesTheRebuildsThatWait(t *testing.T) {
+	f := newFixture(t)
+	id := f.applyOrders(`"n": {"type": "integer"}`).ID
+	pending := api.ByID{ID: f.applyOrders(`"n": {"type": "string"}`).Rebuild.ID}
+	f.Stop(rebuild.Name)
+	notices, cancel := f.Notices.Subscribe(id, worker.Changed)
+	defer cancel()
+	call(f, api.SetWorkspace, api.WorkspaceChange{Name: api.DefaultWorkspace, RebuildApproval: control.ApproveAutomatically})
+	workertest.Eventually(t, "the stage is told", func() bool { return len(notices) > 0 })
+	f.Start(rebuild.Name)
+	workertest.Eventually(t, "it has swapped", func() bool { return control.RebuildState(call(f, api.GetRebuild, pending).State).Serves() })
 }

@@ -83,7 +83,10 @@ func TestRepliesMatchTheOpenAPIDocument(t *testing.T) {
 			described[operation.OperationID] = strings.ReplaceAll(path, "/", "~1") + "/" + method
 		}
 	}
-	same(t, "operations", len(described), len(api.Endpoints()))
+	same(t, "operations, with that of the Iceberg catalog", len(described), len(api.Endpoints())+1)
+	same(t, "the Iceberg catalog", document.Paths["/iceberg/v1/config"]["get"].OperationID, "icebergConfig")
+	status, _ := f.raw(http.MethodGet, "/iceberg/v1/config?warehouse=default", "")
+	same(t, "its status", status, http.StatusOK)
 	for _, e := range api.Endpoints() {
 		if described[e.Name] == "" || e.Summary == "" || e.Needs == "" {
 			t.Fatalf("%s lacks an operation, a summary or a permission", e.Name)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/stages/derive/access"
 )
 
 // TokenRequest says what a new token allows.
@@ -64,7 +65,13 @@ var RevokeToken = Route[ByID, Token]{
 }
 
 func createToken(c *Call, in TokenRequest) (CreatedToken, error) {
-	in.Reader = strings.ToLower(strings.TrimSpace(in.Reader))
+	if in.Reader != "" {
+		email, err := access.ReaderEmail(in.Reader)
+		if err != nil {
+			return CreatedToken{}, Invalid("%v", err)
+		}
+		in.Reader = email
+	}
 	if err := in.check(); err != nil {
 		return CreatedToken{}, err
 	}
@@ -91,11 +98,7 @@ func (r TokenRequest) check() error {
 		return Invalid("a token needs at least one of these permissions: %s", joinPermissions(Permissions))
 	case !storable(r.Name + r.Reader):
 		return Invalid("a token's name and reader cannot hold a NUL character")
-	case r.Reader == "":
-		return nil
-	case !strings.Contains(r.Reader, "@"):
-		return Invalid("the reader %q is not an email", r.Reader)
-	case slices.Contains(r.Permissions, Admin):
+	case r.Reader != "" && slices.Contains(r.Permissions, Admin):
 		return Invalid("an admin can create any token, so admin cannot be bound to a reader")
 	}
 	return nil

@@ -105,8 +105,11 @@ func (c *Call) look(marks []Mark, flush bool) (waited Waited, err error) {
 	return waited, nil
 }
 
-// planPatience is how many session timeouts a change waits for each stage after plan.
-const planPatience = 4
+// patience is how long a change waits for each stage after plan. That covers a dead worker's session,
+// and the first join of a group, which is no quicker where sessions are short.
+func (s *Server) patience() time.Duration {
+	return 4 * max(s.SessionTimeout, worker.DefaultSessionTimeout)
+}
 
 // awaitPlans waits until check uses the taps' plans, and the stages after merge show them.
 func (c *Call) awaitPlans(tapIDs ...string) error {
@@ -124,7 +127,7 @@ func (c *Call) awaitPlans(tapIDs ...string) error {
 		}
 		marks[i] = Mark{TapID: id, Merged: versionOf(tap)}
 	}
-	for giveUp := time.Now().Add(planPatience * c.SessionTimeout); ; {
+	for giveUp := time.Now().Add(c.patience()); ; {
 		waited, err := c.wait(marks)
 		if marks = waited.Marks; err != nil || waited.Done {
 			return err
@@ -136,7 +139,7 @@ func (c *Call) awaitPlans(tapIDs ...string) error {
 }
 
 func (c *Call) awaitCheck(tapID string) error {
-	ctx, cancel := context.WithTimeout(c, planPatience*c.SessionTimeout)
+	ctx, cancel := context.WithTimeout(c, c.patience())
 	defer cancel()
 	if err := check.WaitPlan(ctx, c.Env, tapID); err != nil {
 		return fmt.Errorf("%w: %w", plan.ErrPending, err)

@@ -63,8 +63,22 @@ var SetWorkspace = Route[WorkspaceChange, control.Workspace]{
 		if err := checkApproval(w.RebuildApproval); err != nil {
 			return w, err
 		}
-		return w, c.DB.SetWorkspace(c, w)
+		if err := c.DB.SetWorkspace(c, w); err != nil {
+			return w, err
+		}
+		return w, c.wakePendingRebuilds(w.Name)
 	},
+}
+
+// wakePendingRebuilds has the rebuild stage look at once whether they still need approval.
+func (c *Call) wakePendingRebuilds(workspace string) error {
+	all, err := c.DB.WorkspaceRebuilds(c, workspace)
+	for _, r := range all {
+		if r.State == control.PendingApproval {
+			c.Announce(c, r.TapID)
+		}
+	}
+	return err
 }
 
 func checkApproval(approval string) error {

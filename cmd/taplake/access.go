@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -50,4 +51,12 @@ func (a *app) printDecision(d access.Decision) {
 	for _, reason := range d.Because {
 		fmt.Fprintln(a.stdout, " ", printable(reason))
 	}
+}
+
+// checkReader keeps an empty flag, as from an unset variable, from passing for no reader at all.
+func checkReader(cmd *cobra.Command, flag, email string) error {
+	if cmd.Flags().Changed(flag) && strings.TrimSpace(email) == "" {
+		return usagef("--%s needs a reader's email", flag)
+	}
+	return nil
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"io"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -27,8 +26,8 @@ func (a *app) queryCommand() *cobra.Command {
 			if err != nil {
 				return usagef("--format: %v", err)
 			}
-			if cmd.Flags().Changed("as") && strings.TrimSpace(reader) == "" {
-				return usagef("--as needs a reader's email")
+			if err := checkReader(cmd, "as", reader); err != nil {
+				return err
 			}
 			request := api.QueryRequest{SQL: args[0], As: reader}
 			if request.SQL == "-" {

@@ -23,8 +23,8 @@ func (a *app) searchCommand() *cobra.Command {
   taplake search revenue --catalog`,
 		Args: cobra.MinimumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if cmd.Flags().Changed("as") && strings.TrimSpace(request.As) == "" {
-				return usagef("--as needs a reader's email")
+			if err := checkReader(cmd, "as", request.As); err != nil {
+				return err
 			}
 			if request.Limit < 1 || request.Limit > limits.PageItems {
 				return usagef("--limit is from 1 to %d", limits.PageItems)

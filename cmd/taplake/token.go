@@ -25,6 +25,7 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 		Long:  "Create a token for the workspace, and print it. Only its hash is kept, so it cannot be shown again.",
 		Example: `  taplake token create --permission read --permission write --name ci
   taplake token create --permission query --reader analyst@example.com`,
+		PreRunE: func(cmd *cobra.Command, _ []string) error { return checkReader(cmd, "reader", request.Reader) },
 		RunE: a.connected(func(cmd *cobra.Command, c *client.Client, more []string) error {
 			for _, p := range append(permissions, more...) {
 				request.Permissions = append(request.Permissions, api.Permission(p))
