@@ -141,14 +141,14 @@ func listRebuilds(c *Call, in RebuildsRequest) (Page[Rebuild], error) {
 		}
 	}
 	all, err := c.DB.WorkspaceRebuilds(c, c.Workspace)
+	if err != nil {
+		return Page[Rebuild]{}, err
+	}
 	var picked []Rebuild
 	for _, r := range all {
 		if (states == nil || slices.Contains(states, r.State)) && (in.Automatic || r.Cause != control.CauseAutomatic) {
 			picked = append(picked, rebuildOf(r))
 		}
-	}
-	if err != nil {
-		return Page[Rebuild]{}, err
 	}
 	return pageOf(in.Paging, picked, func(r Rebuild) string { return fmt.Sprintf("%016x%s", math.MaxInt64-r.CreatedAt.UnixMilli(), r.ID) })
 }

@@ -31,6 +31,11 @@ type Route[In, Out any] struct {
 // None is the In of a route that takes nothing.
 type None struct{}
 
+// ByID names one object.
+type ByID struct {
+	ID string `path:"id" json:"-"`
+}
+
 // Written is the Out of a route whose handler writes to Call.Response itself. An error that it returns
 // after the first write cuts the connection, so that half a reply never passes for a whole one.
 type Written struct{}

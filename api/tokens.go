@@ -25,11 +25,6 @@ type CreatedToken struct {
 	Secret string `json:"token"`
 }
 
-// ByID names one object.
-type ByID struct {
-	ID string `path:"id" json:"-"`
-}
-
 // CreateToken creates a token.
 var CreateToken = Route[TokenRequest, CreatedToken]{
 	Name: "createToken", Method: http.MethodPost, Path: "/api/tokens", Needs: Admin,

@@ -70,3 +70,12 @@ func (s Store) MovePointer(ctx context.Context, n TableName, from, to string) er
 func (s Store) DropPointer(ctx context.Context, n TableName) error {
 	return s.exec(ctx, `DELETE FROM iceberg_tables`+whereTable, n.Catalog, n.Namespace, n.Name)
 }
+
+// RenamePointer gives a table another name, in place of any table that has that name.
+func (s Store) RenamePointer(ctx context.Context, from, to TableName) error {
+	if err := s.DropPointer(ctx, to); err != nil {
+		return err
+	}
+	return s.exec(ctx, `UPDATE iceberg_tables SET catalog_name = $4, table_namespace = $5, table_name = $6`+whereTable,
+		from.Catalog, from.Namespace, from.Name, to.Catalog, to.Namespace, to.Name)
+}

@@ -19,6 +19,9 @@ import (
 // ErrNotFound is returned, wrapped, for a row that does not exist.
 var ErrNotFound = errors.New("not found")
 
+// ErrExists is returned, wrapped, for a row whose name is taken.
+var ErrExists = errors.New("already exists")
+
 // Conn runs statements, alone or inside a transaction.
 type Conn interface {
 	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)

@@ -3,6 +3,7 @@ package control
 import (
 	"context"
 	"slices"
+	"time"
 )
 
 // LoadState is how far a load has come.
@@ -135,4 +136,11 @@ func (s Store) ConfirmLoad(ctx context.Context, tapID string, id int64) error {
 func (s Store) ConfirmedLoads(ctx context.Context, tapID string, generation int64, shard int) ([]int64, error) {
 	return list(ctx, s, itself[int64], `SELECT load_id FROM load_confirmations JOIN shard_loads USING (tap_id, load_id)
 		WHERE tap_id = $1 AND generation = $2 AND shard = $3 AND state = 'held' ORDER BY load_id`, tapID, generation, shard)
+}
+
+// NextLoad numbers a new load of a tap: by the time in Unix milliseconds, but always later than the
+// last number that it gave, whatever the clocks do.
+func (s Store) NextLoad(ctx context.Context, tapID string, now time.Time) (int64, error) {
+	return one(ctx, s, "load", itself[int64], `INSERT INTO load_numbers VALUES ($1, $2) ON CONFLICT (tap_id) DO UPDATE SET
+		last = CASE WHEN excluded.last > load_numbers.last THEN excluded.last ELSE load_numbers.last + 1 END RETURNING last`, tapID, now.UnixMilli())
 }

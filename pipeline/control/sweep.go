@@ -55,11 +55,6 @@ func (s Store) MetadataUnder(ctx context.Context, prefix string) ([]string, erro
 		WHERE substr(metadata_location, 1, length(CAST($1 AS TEXT))) = $1 ORDER BY 1`, prefix)
 }
 
-// Writers lists every writer.
-func (s Store) Writers(ctx context.Context) ([]Writer, error) {
-	return list(ctx, s, (*Writer).targets, `SELECT `+writerColumns+` FROM writers`)
-}
-
 // OldestLogged is the first entry that each tap still has in the commit log, by tap ID.
 func (s Store) OldestLogged(ctx context.Context) (map[string]int64, error) {
 	type entry struct {

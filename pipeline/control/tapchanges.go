@@ -4,21 +4,11 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
 )
 
 // HiddenTable is where a table of the tap is kept once no plan has it: in a catalog that nothing serves.
 func (t Tap) HiddenTable(name string) TableName {
 	return TableName{t.Workspace + ".hidden", t.ID, name}
-}
-
-// RenamePointer gives a table another name, in place of any table that has that name.
-func (s Store) RenamePointer(ctx context.Context, from, to TableName) error {
-	if err := s.DropPointer(ctx, to); err != nil {
-		return err
-	}
-	return s.exec(ctx, `UPDATE iceberg_tables SET catalog_name = $4, table_namespace = $5, table_name = $6`+whereTable,
-		from.Catalog, from.Namespace, from.Name, to.Catalog, to.Namespace, to.Name)
 }
 
 // ReplanTap stores t's switch, source and plan version. A new topic starts a new incarnation, and
@@ -76,11 +66,4 @@ func (s Store) RetiredTaps(ctx context.Context) ([]Tap, error) {
 		taps[i] = stored.Tap
 	}
 	return taps, nil
-}
-
-// NextLoad numbers a new load of a tap: by the time in Unix milliseconds, but always later than the
-// last number that it gave, whatever the clocks do.
-func (s Store) NextLoad(ctx context.Context, tapID string, now time.Time) (int64, error) {
-	return one(ctx, s, "load", itself[int64], `INSERT INTO load_numbers VALUES ($1, $2) ON CONFLICT (tap_id) DO UPDATE SET
-		last = CASE WHEN excluded.last > load_numbers.last THEN excluded.last ELSE load_numbers.last + 1 END RETURNING last`, tapID, now.UnixMilli())
 }

@@ -65,6 +65,11 @@ func (s Store) Taps(ctx context.Context) ([]Tap, error) {
 	return list(ctx, s, (*Tap).targets, `SELECT `+tapColumns+` FROM taps ORDER BY workspace, connection, name`)
 }
 
+// WorkspaceTaps lists the taps of one workspace.
+func (s Store) WorkspaceTaps(ctx context.Context, workspace string) ([]Tap, error) {
+	return list(ctx, s, (*Tap).targets, `SELECT `+tapColumns+` FROM taps WHERE workspace = $1 ORDER BY connection, name`, workspace)
+}
+
 // Tap finds a tap by its ID.
 func (s Store) Tap(ctx context.Context, id string) (Tap, error) {
 	return one(ctx, s, "tap "+id, (*Tap).targets, `SELECT `+tapColumns+` FROM taps WHERE id = $1`, id)

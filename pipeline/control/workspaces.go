@@ -2,12 +2,8 @@ package control
 
 import (
 	"context"
-	"errors"
 	"fmt"
 )
-
-// ErrExists is returned, wrapped, for a row whose name is taken.
-var ErrExists = errors.New("already exists")
 
 // The values of Workspace.RebuildApproval.
 const (
@@ -43,9 +39,4 @@ func (s Store) Workspace(ctx context.Context, name string) (Workspace, error) {
 // Workspaces lists every workspace.
 func (s Store) Workspaces(ctx context.Context) ([]Workspace, error) {
 	return list(ctx, s, (*Workspace).targets, `SELECT name, rebuild_approval FROM workspaces ORDER BY name`)
-}
-
-// WorkspaceTaps lists the taps of one workspace.
-func (s Store) WorkspaceTaps(ctx context.Context, workspace string) ([]Tap, error) {
-	return list(ctx, s, (*Tap).targets, `SELECT `+tapColumns+` FROM taps WHERE workspace = $1 ORDER BY connection, name`, workspace)
 }

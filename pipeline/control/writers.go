@@ -33,6 +33,11 @@ func (s Store) Writer(ctx context.Context, id string) (Writer, error) {
 	return one(ctx, s, "writer "+id, (*Writer).targets, `SELECT `+writerColumns+` FROM writers WHERE id = $1`, id)
 }
 
+// Writers lists every writer.
+func (s Store) Writers(ctx context.Context) ([]Writer, error) {
+	return list(ctx, s, (*Writer).targets, `SELECT `+writerColumns+` FROM writers`)
+}
+
 // AdvanceWriter records commit number w.Commits. It returns ErrFenced unless w's epoch is current
 // and that commit is the next one.
 func (s Store) AdvanceWriter(ctx context.Context, w Writer) error {

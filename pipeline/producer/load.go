@@ -62,6 +62,9 @@ func (l *Load) Delete(ctx context.Context, value []byte) error {
 	return l.add(ctx, value, record.OpDelete)
 }
 
+// Resume goes on with a load that has count records already, which another Load sent.
+func (l *Load) Resume(count int64) { l.count = count }
+
 // Count is how many records the load has so far.
 func (l *Load) Count() int64 { return l.count }
 
