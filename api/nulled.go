@@ -48,14 +48,14 @@ func (c *Call) countNulled(name control.TableName, load int64) (rows int64, err 
 	if err != nil {
 		return 0, err
 	}
-	all, err := c.spannedFiles(table, fields[:1])
+	all, err := table.Plan(c, fields[:1]...)
 	if err != nil {
 		return 0, err
 	}
 	var files []scan.File
 	for _, file := range all {
-		if file.spans[0].has(load) {
-			files = append(files, file.File)
+		if file.Spans[0].Has(load) {
+			files = append(files, file)
 		}
 	}
 	err = c.eachRow(fields, func(v cells) {

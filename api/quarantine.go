@@ -12,6 +12,7 @@ import (
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/pipeline/tableplan"
+	"github.com/taplake/taplake/sinks/iceberg/scan"
 )
 
 // QuarantineRequest picks refused records.
@@ -67,19 +68,19 @@ func (c *Call) offerRefused(in QuarantineRequest, page *pageBuilder[Refused]) er
 	if err != nil {
 		return err
 	}
-	files, err := c.spannedFiles(table, fields[:3])
+	files, err := table.Plan(c, fields[:3]...)
 	if err != nil {
 		return err
 	}
-	slices.SortFunc(files, func(a, b spannedFile) int { return cmp.Compare(firstPlace(a), firstPlace(b)) })
+	slices.SortFunc(files, func(a, b scan.File) int { return cmp.Compare(firstPlace(a), firstPlace(b)) })
 	offer := func(v cells) {
 		if (in.Load == 0 || v.number(0) == in.Load) && (in.Reason == "" || v.text(3) == in.Reason) {
 			page.offer(refusedOf(v))
 		}
 	}
 	for _, file := range files {
-		if (in.Load == 0 || file.spans[0].has(in.Load)) && page.wants(firstPlace(file), lastPlace(file)) {
-			if err := c.eachRow(fields, offer, file.File); err != nil {
+		if (in.Load == 0 || file.Spans[0].Has(in.Load)) && page.wants(firstPlace(file), lastPlace(file)) {
+			if err := c.eachRow(fields, offer, file); err != nil {
 				return err
 			}
 		}
@@ -92,13 +93,13 @@ func placeOf(load, partition, offset int64) string {
 	return fmt.Sprintf("%016x%016x%016x", math.MaxInt64-load, partition, offset)
 }
 
-func firstPlace(f spannedFile) string {
-	return placeOf(f.spans[0].greatest, f.spans[1].least, f.spans[2].least)
+func firstPlace(f scan.File) string {
+	return placeOf(f.Spans[0].Greatest, f.Spans[1].Least, f.Spans[2].Least)
 }
 
 // lastPlace ends in a character that is above any digit of a key's hash.
-func lastPlace(f spannedFile) string {
-	return placeOf(f.spans[0].least, f.spans[1].greatest, f.spans[2].greatest) + "~"
+func lastPlace(f scan.File) string {
+	return placeOf(f.Spans[0].Least, f.Spans[1].Greatest, f.Spans[2].Greatest) + "~"
 }
 
 func refusedOf(v cells) Refused {

@@ -10,6 +10,7 @@ import (
 	icebergio "github.com/apache/iceberg-go/io"
 	"github.com/apache/iceberg-go/table"
 
+	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/sinks/objects"
 )
 
@@ -28,6 +29,8 @@ type File struct {
 	Rows     int64 // with those that are deleted
 	// Deletes are the position delete files that may name rows of a data file. One can apply to several.
 	Deletes []File
+	// Spans has one for each column that Plan was given.
+	Spans []Span
 }
 
 // Load reads a table's metadata file, whose location the catalog has.
@@ -41,7 +44,7 @@ func Load(ctx context.Context, store objects.Store, metadataLocation string) (*T
 }
 
 // Plan lists the data files of the current snapshot, oldest commit first.
-func (t *Table) Plan(ctx context.Context) ([]File, error) {
+func (t *Table) Plan(ctx context.Context, spanned ...row.Field) ([]File, error) {
 	tasks, err := t.table.Scan().PlanFiles(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("plan a scan of %s: %w", t.Metadata.Location(), err)
@@ -58,6 +61,9 @@ func (t *Table) Plan(ctx context.Context) ([]File, error) {
 				t.Metadata.Location())
 		}
 		files[i] = File{Location: task.File.FilePath(), Size: task.File.FileSizeBytes(), Rows: task.File.Count()}
+		for _, column := range spanned {
+			files[i].Spans = append(files[i].Spans, spanOf(task.File, column))
+		}
 		for _, deletes := range task.DeleteFiles {
 			files[i].Deletes = append(files[i].Deletes, File{Location: deletes.FilePath(), Size: deletes.FileSizeBytes(), Rows: deletes.Count()})
 		}
