@@ -21,7 +21,7 @@ const workspace = "default"
 
 // rig is the real planner, checker and merge with no Kafka between them, and a worker that is stepped by hand.
 type rig struct {
-	*testing.T
+	testing.TB
 	env     *worker.Env
 	store   *objectstest.Faulty // derive's way to the files
 	lake    *iceberg.Lake
@@ -30,9 +30,9 @@ type rig struct {
 	checker *access.Checker
 }
 
-func newRig(t *testing.T, plugins ...string) *rig {
+func newRig(t testing.TB, plugins ...string) *rig {
 	taps := mergetest.New(t)
-	r := &rig{T: t, env: taps.Env, store: objectstest.Wrap(taps.Objects), lake: taps.Lake, taps: taps, checker: access.NewChecker(taps.Env, taps.Objects)}
+	r := &rig{TB: t, env: taps.Env, store: objectstest.Wrap(taps.Objects), lake: taps.Lake, taps: taps, checker: access.NewChecker(taps.Env, taps.Objects)}
 	r.worker = r.newWorker()
 	r.check(r.lake.Ensure(t.Context(), tables.Definitions(workspace)...))
 	for _, text := range plugins {

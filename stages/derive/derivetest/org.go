@@ -1,5 +1,5 @@
 // Package derivetest makes random organisations, and says by a naive model who is who in them and who
-// can open what. The model shares no code with derive.
+// can open what. The model shares no code with derive. The package also has the benchmarks' workload.
 package derivetest
 
 import (

@@ -1,0 +1,46 @@
+package derive
+
+import (
+	"flag"
+	"math/rand/v2"
+	"testing"
+
+	"github.com/taplake/taplake/stages/derive/derivetest"
+)
+
+var benchFiles = flag.Int("files", 100_000, "how many files the benchmarks' company has")
+
+// withCompany merges a company's records, and derives none of them.
+func withCompany(b testing.TB) (*rig, derivetest.Company) {
+	r, c := newRig(b, derivetest.Drive), derivetest.Company{Files: *benchFiles, Random: rand.New(rand.NewPCG(1, 0))}
+	put := func(tap string, count int, record func(int) string) {
+		for n := range count {
+			r.taps.Put("bench."+tap, "", []byte(record(n)))
+		}
+	}
+	put("files", c.Files, c.File)
+	put("groups", c.Groups(), c.Group)
+	put("users", c.People(), c.User)
+	r.taps.Commit()
+	return r, c
+}
+
+func BenchmarkFirstDerivation(b *testing.B) {
+	for range b.N {
+		b.StopTimer()
+		r, _ := withCompany(b)
+		b.StartTimer()
+		r.derive()
+	}
+}
+
+func BenchmarkOneMembership(b *testing.B) {
+	r, c := withCompany(b)
+	r.derive()
+	for b.Loop() {
+		b.StopTimer()
+		r.write("bench.users", c.User(0))
+		b.StartTimer()
+		r.derive()
+	}
+}
