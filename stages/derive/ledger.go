@@ -7,25 +7,25 @@ import (
 
 	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/stages/derive/hashed"
 	"github.com/taplake/taplake/stages/derive/tables"
 )
 
 // rollBytes is how much is appended between two calls of iceberg.Session.Roll.
 const rollBytes = 1 << 20
 
-// ledger is the tables.Sink over a session. It knows where each owner's rows are and a digest of
+// ledger writes derived rows in a session. It knows where each owner's rows are and a digest of
 // them, so rows that are derived again the same cost no write.
 type ledger struct {
 	session  *iceberg.Session
 	books    map[*tables.Table]*book
 	unrolled int
-	err      error // the first failure, after which nothing is written
 }
 
 // book is the ledger of one table.
 type book struct {
 	table   *iceberg.Table
-	entries map[xxh3.Uint128]entry // by the hash of the owner
+	entries hashed.Map[entry] // by the hash of the owner
 }
 
 // entry is an owner's rows. They were appended together, so their serials follow each other.
@@ -45,7 +45,7 @@ func openLedger(ctx context.Context, session *iceberg.Session, workspace string,
 		if err != nil {
 			return nil, err
 		}
-		b := &book{stored, map[xxh3.Uint128]entry{}}
+		b := &book{table: stored}
 		l.books[t] = b
 		err = stored.Scan(ctx, t.Fields, func(serial iceberg.Serial, data []byte) error {
 			b.enter(t, serial, data)
@@ -65,54 +65,57 @@ func (b *book) enter(t *tables.Table, serial iceberg.Serial, data []byte) {
 		_, rest = row.Cut(rest, &t.Fields[i])
 	}
 	owner := xxh3.Hash128(data[:len(data)-len(rest)])
-	e, known := b.entries[owner]
-	if !known {
+	e := b.entries.Get(owner)
+	if e.count == 0 {
 		e = entry{first: serial, unclaimed: true}
 	}
 	e.count, e.digest = e.count+1, e.digest+xxh3.Hash(data)
-	b.entries[owner] = e
+	b.entries.Set(owner, e)
 }
 
-// Replace makes rows the only ones of an owner.
-func (l *ledger) Replace(t *tables.Table, owner []byte, rows [][]byte) {
-	if l.err != nil {
-		return
-	}
+// replace makes rows the only ones of an owner.
+func (l *ledger) replace(t *tables.Table, owner []byte, rows [][]byte) error {
 	b, key := l.books[t], xxh3.Hash128(owner)
-	old, now := b.entries[key], entry{first: b.table.Next(), count: uint32(len(rows))}
+	old, now := b.entries.Get(key), entry{first: b.table.Next(), count: uint32(len(rows))}
 	for _, data := range rows {
 		now.digest += xxh3.Hash(data)
 	}
 	if old.count == now.count && old.digest == now.digest {
 		if old.unclaimed {
 			old.unclaimed = false
-			b.entries[key] = old
+			b.entries.Set(key, old)
 		}
-		return
+		return nil
 	}
 	b.table.Replace(old.first, int(old.count))
 	if len(rows) == 0 {
-		delete(b.entries, key)
-		return
+		b.entries.Delete(key)
+		return nil
 	}
-	b.entries[key] = now
+	b.entries.Set(key, now)
 	for _, data := range rows {
 		b.table.Append(data)
 		l.unrolled += len(data)
 	}
-	if l.unrolled >= rollBytes {
-		l.unrolled, l.err = 0, l.session.Roll()
+	if l.unrolled < rollBytes {
+		return nil
 	}
+	l.unrolled = 0
+	return l.session.Roll()
 }
 
 // dropUnclaimed deletes the rows that were found in the tables and have not been derived again.
 func (l *ledger) dropUnclaimed() {
 	for _, b := range l.books {
-		for key, e := range b.entries {
+		var dropped []hashed.Key
+		for key, e := range b.entries.All() {
 			if e.unclaimed {
 				b.table.Replace(e.first, int(e.count))
-				delete(b.entries, key)
+				dropped = append(dropped, key)
 			}
+		}
+		for _, key := range dropped {
+			b.entries.Delete(key)
 		}
 	}
 }

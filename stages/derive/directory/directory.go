@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"reflect"
 
+	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/stages/derive/facts"
 	"github.com/taplake/taplake/stages/derive/scope"
 	"github.com/taplake/taplake/stages/derive/tables"
@@ -19,8 +20,8 @@ import (
 type Directory struct {
 	out      *tables.Writer
 	identity *identity
-	graphs   map[string]*graph // by connection
-	rows     map[source]*stated
+	graphs   map[string]*graph                 // by connection
+	rows     map[*scope.Tap]map[string]*stated // by facts.Row.Source
 }
 
 // source names a row.
@@ -42,26 +43,34 @@ type stated struct {
 
 // New makes an empty Directory. now gives the time in Unix microseconds, from which person IDs are made.
 func New(w *scope.Workspace, out *tables.Writer, now func() int64) *Directory {
-	d := &Directory{out: out, identity: newIdentity(now), graphs: map[string]*graph{}, rows: map[source]*stated{}}
+	d := &Directory{out: out, identity: newIdentity(now), graphs: map[string]*graph{}, rows: map[*scope.Tap]map[string]*stated{}}
 	for _, c := range w.Connections {
 		if c.Stamp == "" {
 			continue
 		}
 		d.graphs[c.Name] = newGraph(c)
 		d.identity.addConnection(c.Name, c.Taps[0].Plan.Provider)
+		for _, t := range c.Taps {
+			d.rows[t] = map[string]*stated{}
+		}
 	}
 	return d
 }
 
-// Remember tells of an account that was derived before, so that its person keeps their ID. Call it before Put.
-func (d *Directory) Remember(connection, accountID, personID string, firstSeen int64) {
-	d.identity.remember(accountKey{connection, accountID}, personID, firstSeen)
+// Remember tells of a row that was derived before, so that each person keeps their ID. Call it before Put.
+func (d *Directory) Remember(t *tables.Table, data []byte) {
+	if t != tables.Accounts {
+		return
+	}
+	at := func(column string) []byte { return row.At(data, t.Fields, row.Index(t.Fields, column)) }
+	text := func(column string) string { return string(row.BytesOf(at(column))) }
+	d.identity.remember(accountKey{text("connection"), text("account_id")}, text("person_id"), row.LongOf(at("first_seen_at")))
 }
 
 // Put takes a row of a tap in place of any earlier version. One that is gone says nothing.
 func (d *Directory) Put(t *scope.Tap, r *facts.Row) {
-	from := source{t, r.Source}
-	old, says := d.rows[from], r.Account != nil || len(r.Principals)+len(r.Memberships) > 0
+	from, rows := source{t, r.Source}, d.rows[t]
+	old, says := rows[r.Source], r.Account != nil || len(r.Principals)+len(r.Memberships) > 0
 	if old == nil && !says {
 		return
 	}
@@ -83,9 +92,9 @@ func (d *Directory) Put(t *scope.Tap, r *facts.Row) {
 	}
 	d.out.End()
 	if says {
-		d.rows[from] = now
+		rows[r.Source] = now
 	} else {
-		delete(d.rows, from)
+		delete(rows, r.Source)
 	}
 }
 

@@ -55,6 +55,10 @@ type graph struct {
 	usersOf    map[string][]*principal // by account ID
 	walk       uint32
 
+	// Reused from principal to principal.
+	found    []inGroup
+	subjects []string
+
 	// What has changed since the last flush.
 	dirtyNames      []*name
 	dirty           []*principal

@@ -33,7 +33,7 @@ func (d *Directory) write(g *graph, p *principal) {
 	if !p.active {
 		return
 	}
-	subjects := subjectsOf(p, audiences, groups)
+	subjects := g.subjectsOf(p, audiences, groups)
 	for _, email := range emails {
 		d.out.Row().Text(email, "", g.connection.Stamp).Texts(subjects)
 	}
@@ -86,11 +86,12 @@ type inGroup struct {
 }
 
 // groupsOf lists the active groups that a principal is in, the nearest first. It is also in those that
-// have one of its audiences as a member.
-func (g *graph) groupsOf(p *principal, audiences []string) (found []inGroup) {
+// have one of its audiences as a member. The list is valid until the next call.
+func (g *graph) groupsOf(p *principal, audiences []string) []inGroup {
 	if !p.active {
 		return nil
 	}
+	found := g.found[:0]
 	g.walk++
 	p.visited = g.walk
 	enter := func(member *name, via facts.Name) {
@@ -122,12 +123,13 @@ func (g *graph) groupsOf(p *principal, audiences []string) (found []inGroup) {
 	for i := 0; i < len(found); i++ {
 		enterAs(found[i].group, found[i].group.Name)
 	}
+	g.found = found
 	return found
 }
 
-// subjectsOf lists every subject whose grants an active user holds.
-func subjectsOf(p *principal, audiences []string, groups []inGroup) []string {
-	subjects := p.appendTokens(slices.Clone(audiences))
+// subjectsOf lists every subject whose grants an active user holds, until the next call.
+func (g *graph) subjectsOf(p *principal, audiences []string, groups []inGroup) []string {
+	subjects := p.appendTokens(append(g.subjects[:0], audiences...))
 	for _, in := range groups {
 		subjects = in.group.appendTokens(subjects)
 	}
@@ -141,6 +143,7 @@ func subjectsOf(p *principal, audiences []string, groups []inGroup) []string {
 		}
 	}
 	slices.Sort(subjects)
+	g.subjects = subjects
 	return slices.Compact(subjects)
 }
 

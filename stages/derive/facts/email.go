@@ -31,5 +31,5 @@ func notInEmail(r rune) bool {
 	case '<', '>', '(', ')', ',', ';', ':', '"', '\\':
 		return true
 	}
-	return unicode.IsSpace(r) || unicode.IsControl(r)
+	return (r <= ' ' || r > '~') && (unicode.IsSpace(r) || unicode.IsControl(r))
 }

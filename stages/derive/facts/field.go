@@ -1,7 +1,6 @@
 package facts
 
 import (
-	"encoding/binary"
 	"encoding/json"
 	"math/big"
 	"slices"
@@ -135,12 +134,8 @@ func (o *object) texts(f *field, each func(string)) (failed bool) {
 }
 
 func eachElement(list []byte, f *row.Field, each func(place int, value []byte, of *row.Field)) {
-	if row.IsNull(list) {
-		return
-	}
-	count, width := binary.Uvarint(list[1:])
-	rest := list[1+width:]
-	for place := range int(count) {
+	count, rest := row.ElementsOf(list)
+	for place := range count {
 		var value []byte
 		value, rest = row.Cut(rest, f.Elem)
 		each(place, value, f.Elem)

@@ -110,7 +110,7 @@ func (r *Reader) Gone(data []byte) *Row {
 	old := &r.facts
 	r.facts = Row{
 		Key: textOf(r.root.values[keyPlace], &r.Main.Fields[keyPlace]), Version: row.LongOf(r.root.values[versionPlace]),
-		Grants: old.Grants[:0], Given: old.Given[:0], Parents: old.Parents[:0],
+		Memberships: old.Memberships[:0], Grants: old.Grants[:0], Given: old.Given[:0], Parents: old.Parents[:0],
 	}
 	r.facts.Source = r.facts.Key
 	if r.plan.DataKind == tableplan.Event {
@@ -119,8 +119,8 @@ func (r *Reader) Gone(data []byte) *Row {
 	return &r.facts
 }
 
-// Read gives the facts of a projected row and its child rows. The Row, and its Grants, Given and
-// Parents, are valid until the next call.
+// Read gives the facts of a projected row and its child rows. The Row, and its Memberships, Grants,
+// Given and Parents, are valid until the next call.
 func (r *Reader) Read(data []byte, children []feed.Child) *Row {
 	r.Gone(data)
 	root := &r.root

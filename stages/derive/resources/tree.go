@@ -6,10 +6,11 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/taplake/taplake/stages/derive/facts"
+	"github.com/taplake/taplake/stages/derive/hashed"
 )
 
 // rowID is a hash of a row's tap and key.
-type rowID = xxh3.Uint128
+type rowID = hashed.Key
 
 // state is what a row means for the rows below it. Any row of a tap of parents may come to have some,
 // and there may be millions, so it is small and has no pointer for the collector to follow.
@@ -36,18 +37,17 @@ type parent struct {
 // tree is who inherits from whom. In spite of its name it may have cycles, and rows with several parents.
 type tree struct {
 	seeds   map[string]uint64 // of the hash, for each tap of parents
-	rows    map[rowID]state
+	rows    hashed.Map[state]
 	further map[rowID][]edge
 	latest  map[rowID]int64 // the version of an event's state
 	parents []*parent
-	places  map[rowID]edge
+	places  hashed.Map[edge]
 	dirty   []*parent
 	walk    uint32
 }
 
 func newTree() tree {
-	return tree{seeds: map[string]uint64{}, rows: map[rowID]state{}, further: map[rowID][]edge{},
-		latest: map[rowID]int64{}, places: map[rowID]edge{}}
+	return tree{seeds: map[string]uint64{}, further: map[rowID][]edge{}, latest: map[rowID]int64{}}
 }
 
 func (t *tree) addTap(name string) { t.seeds[name] = xxh3.HashString(name) }
@@ -88,11 +88,11 @@ func (t *tree) put(tap string, r *facts.Row, gone bool) {
 	if event {
 		t.latest[id] = r.Version
 	}
-	old := t.rows[id]
+	old := t.rows.Get(id)
 	if now.given = old.given; now == old && (!now.more || slices.Equal(further, t.further[id])) {
 		return
 	}
-	if place := t.places[id]; place != 0 {
+	if place := t.places.Get(id); place != 0 {
 		t.relink(t.at(place), t.edges(id, old), append([]edge{now.first}, further...))
 	}
 	if now.more {
@@ -105,9 +105,9 @@ func (t *tree) put(tap string, r *facts.Row, gone bool) {
 
 func (t *tree) set(id rowID, s state) {
 	if s == (state{}) {
-		delete(t.rows, id)
+		t.rows.Delete(id)
 	} else {
-		t.rows[id] = s
+		t.rows.Set(id, s)
 	}
 }
 
@@ -117,13 +117,13 @@ func (t *tree) edgeTo(named facts.Parent) edge {
 	if !ok {
 		return 0
 	}
-	place := t.places[id]
+	place := t.places.Get(id)
 	if place == 0 {
 		p := &parent{Resource: named.Resource, id: id}
 		t.parents = append(t.parents, p)
 		place = edge(len(t.parents))
-		t.places[id] = place
-		t.relink(p, nil, t.edges(id, t.rows[id]))
+		t.places.Set(id, place)
+		t.relink(p, nil, t.edges(id, t.rows.Get(id)))
 	}
 	if named.UnlessOwnGrants {
 		return -place
@@ -146,11 +146,11 @@ func (t *tree) relink(p *parent, old, now []edge) {
 
 // count adds to the grants that other taps hold on a row.
 func (t *tree) count(id rowID, grants int32) {
-	s := t.rows[id]
+	s := t.rows.Get(id)
 	had := s.given > 0
 	s.given += grants
 	t.set(id, s)
-	if place := t.places[id]; place != 0 && had != (s.given > 0) {
+	if place := t.places.Get(id); place != 0 && had != (s.given > 0) {
 		t.touch(t.at(place))
 	}
 }
@@ -182,7 +182,7 @@ func (t *tree) eachGranted(start *parent, visit func(facts.Resource)) {
 	for stack := []*parent{start}; len(stack) > 0; {
 		p := stack[len(stack)-1]
 		stack = stack[:len(stack)-1]
-		s := t.rows[p.id]
+		s := t.rows.Get(p.id)
 		if p.visited == t.walk || !s.open {
 			continue
 		}

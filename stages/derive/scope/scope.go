@@ -32,6 +32,16 @@ func (t *Tap) Resource() bool {
 	return (t.Plan.Access.Anchored || t.Parent) && t.Plan.Access.Model != tableplan.NotModeled
 }
 
+// FeedsResources reports whether the tap's rows are resources, or can make grants on any.
+func (t *Tap) FeedsResources() bool { return t.Resource() || t.has(tableplan.AccessResource) }
+
+// FeedsDirectory reports whether the tap's rows can have accounts, principals or memberships.
+func (t *Tap) FeedsDirectory() bool {
+	return t.Plan.Identity != nil || t.has(tableplan.AccessPrincipal) || t.has(tableplan.AccessMemberOf)
+}
+
+func (t *Tap) has(a tableplan.AccessAnnotation) bool { return t.Fields.One(a) != nil }
+
 // Followed reports whether derive reads the tap's rows.
 func (t *Tap) Followed() bool { return Annotated(t.Plan) || t.Resource() }
 
