@@ -2,7 +2,6 @@ package embeds
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"strings"
 
@@ -38,8 +37,7 @@ func valueNode(value []byte, f *row.Field) (n node) {
 	case f.Kind == row.JSON:
 		n, _ = jsonNode(row.BytesOf(value))
 	case f.Kind == row.List:
-		count, width := binary.Uvarint(value[1:])
-		rest := value[1+width:]
+		count, rest := row.ElementsOf(value)
 		for range count {
 			value, rest = row.Cut(rest, f.Elem)
 			n.inner = append(n.inner, valueNode(value, f.Elem))

@@ -2,7 +2,6 @@ package quality
 
 import (
 	"bytes"
-	"encoding/binary"
 	"iter"
 
 	"github.com/taplake/taplake/pipeline/row"
@@ -57,8 +56,7 @@ func (r *reasons) surround(path []string, column string) {
 func (r *reasons) all(list []byte) iter.Seq2[string, string] {
 	return func(yield func(column, keyword string) bool) {
 		text := row.Field{Kind: row.String}
-		count, width := binary.Uvarint(list[1:])
-		rest := list[1+width:]
+		count, rest := row.ElementsOf(list)
 		for range count {
 			var path, keyword []byte
 			path, rest = row.Cut(rest[1:], &text)
