@@ -1,9 +1,8 @@
 package access
 
 import (
-	"cmp"
-	"context"
 	"encoding/binary"
+	"math/bits"
 	"slices"
 	"strings"
 
@@ -11,8 +10,6 @@ import (
 	"github.com/zeebo/xxh3"
 
 	"github.com/taplake/taplake/pipeline/row"
-	"github.com/taplake/taplake/sinks/iceberg/scan"
-	"github.com/taplake/taplake/sinks/objects"
 )
 
 // lookup is a way to find a table's rows: by the text of some columns, for the values of others.
@@ -28,8 +25,11 @@ type index struct {
 	dead   [][]*roaring.Bitmap // for each of files
 }
 
+// fileIndex is the rows of one file, in buckets by the hash of their key. A key costs a look at one
+// bucket of each file, however many rows that has.
 type fileIndex struct {
-	entries []indexEntry // by key
+	entries []indexEntry // by bucket, and then by position
+	starts  []uint32     // of each bucket in entries, and then their end
 	values  []byte
 }
 
@@ -38,13 +38,35 @@ type indexEntry struct {
 	position, offset uint32
 }
 
-const indexEntryBytes = 24
+// bucketEntries is how many entries a bucket has on average.
+const bucketEntries = 2
 
-func compareKeys(e indexEntry, key xxh3.Uint128) int {
-	if e.key.Hi != key.Hi {
-		return cmp.Compare(e.key.Hi, key.Hi)
+func (f *fileIndex) bucketOf(key xxh3.Uint128) int {
+	bucket, _ := bits.Mul64(key.Hi, uint64(len(f.starts)-1))
+	return int(bucket)
+}
+
+// sort puts entries, which are in the order of their positions, in buckets.
+func (f *fileIndex) sort() {
+	f.starts = make([]uint32, len(f.entries)/bucketEntries+2)
+	for _, e := range f.entries {
+		f.starts[f.bucketOf(e.key)]++
 	}
-	return cmp.Compare(e.key.Lo, key.Lo)
+	for i := 1; i < len(f.starts); i++ {
+		f.starts[i] += f.starts[i-1]
+	}
+	sorted := make([]indexEntry, len(f.entries))
+	for _, e := range slices.Backward(f.entries) { // each bucket's end moves back to its start
+		start := &f.starts[f.bucketOf(e.key)]
+		*start--
+		sorted[*start] = e
+	}
+	f.entries = sorted
+}
+
+func (f *fileIndex) bytes() int {
+	const entryBytes, startBytes = 24, 4
+	return entryBytes*len(f.entries) + startBytes*len(f.starts) + cap(f.values)
 }
 
 // endPart ends a part of a key that began at start, so that no two keys have the same bytes.
@@ -54,121 +76,18 @@ func endPart(key []byte, start int) []byte {
 
 // find gives the values of each live row with a key.
 func (x *index) find(parts ...string) (rows [][]any) {
-	var text []byte
+	text := make([]byte, 0, 128) // on the stack, for most keys
 	for _, part := range parts {
 		text = endPart(append(text, part...), len(text))
 	}
 	key := xxh3.Hash128(text)
 	for i, f := range x.files {
-		at, _ := slices.BinarySearchFunc(f.entries, key, compareKeys)
-		for ; at < len(f.entries) && f.entries[at].key == key; at++ {
-			e := f.entries[at]
-			if !slices.ContainsFunc(x.dead[i], func(dead *roaring.Bitmap) bool { return dead.Contains(e.position) }) {
+		bucket := f.bucketOf(key)
+		for _, e := range f.entries[f.starts[bucket]:f.starts[bucket+1]] {
+			if e.key == key && !slices.ContainsFunc(x.dead[i], func(dead *roaring.Bitmap) bool { return dead.Contains(e.position) }) {
 				rows = append(rows, row.Decode(f.values[e.offset:], x.fields))
 			}
 		}
 	}
 	return rows
-}
-
-// indexer makes indexes, and keeps their parts.
-type indexer struct {
-	store objects.Store
-	cache cache
-}
-
-// listing is the columns and files of one version of a table.
-type listing struct {
-	fields []row.Field
-	files  []scan.File
-}
-
-func (x *indexer) open(ctx context.Context, metadata string, l *lookup) (*index, error) {
-	columns := slices.Concat(l.by, l.values)
-	way := strings.Join(columns, " ") + " "
-	listed, err := cached(ctx, &x.cache, way+metadata, func(ctx context.Context) (listing, int, error) { return x.list(ctx, metadata, columns) })
-	if err != nil {
-		return nil, err
-	}
-	opened := &index{fields: listed.fields[len(l.by):], dead: make([][]*roaring.Bitmap, len(listed.files))}
-	for i, file := range listed.files {
-		indexed, err := cached(ctx, &x.cache, way+file.Location, func(ctx context.Context) (*fileIndex, int, error) {
-			return x.indexFile(ctx, file, listed.fields, len(l.by))
-		})
-		if err != nil {
-			return nil, err
-		}
-		opened.files = append(opened.files, indexed)
-		if opened.dead[i], err = x.deadIn(ctx, file); err != nil {
-			return nil, err
-		}
-	}
-	return opened, nil
-}
-
-func (x *indexer) list(ctx context.Context, metadata string, columns []string) (l listing, bytes int, err error) {
-	const fileBytes = 256
-	table, err := scan.Load(ctx, x.store, metadata)
-	if err == nil {
-		l.fields, err = table.Fields(columns...)
-	}
-	if err == nil {
-		l.files, err = table.Plan(ctx)
-	}
-	for _, file := range l.files {
-		bytes += fileBytes * (1 + len(file.Deletes))
-	}
-	return l, bytes, err
-}
-
-func (x *indexer) indexFile(ctx context.Context, file scan.File, fields []row.Field, keys int) (*fileIndex, int, error) {
-	file.Deletes = nil
-	rows := scan.Read(ctx, x.store, []scan.File{file}, fields)
-	defer rows.Close()
-	f := &fileIndex{entries: make([]indexEntry, 0, file.Rows)}
-	for key := []byte(nil); rows.Next(); key = key[:0] {
-		rest := rows.Row()
-		for i := range keys {
-			var value []byte
-			start := len(key)
-			if value, rest = row.Cut(rest, &fields[i]); !row.IsNull(value) {
-				key = row.AppendKey(key, fields[i].Kind, value)
-			}
-			key = endPart(key, start)
-		}
-		f.entries = append(f.entries, indexEntry{xxh3.Hash128(key), uint32(rows.Position()), uint32(len(f.values))})
-		f.values = append(f.values, rest...)
-	}
-	slices.SortFunc(f.entries, func(a, b indexEntry) int { return cmp.Or(compareKeys(a, b.key), cmp.Compare(a.position, b.position)) })
-	return f, indexEntryBytes*len(f.entries) + cap(f.values), rows.Err()
-}
-
-func (x *indexer) deadIn(ctx context.Context, file scan.File) (dead []*roaring.Bitmap, err error) {
-	for _, deletes := range file.Deletes {
-		byFile, err := cached(ctx, &x.cache, deletes.Location, func(ctx context.Context) (map[string]*roaring.Bitmap, int, error) {
-			return x.readDeletes(ctx, deletes)
-		})
-		if err != nil {
-			return nil, err
-		}
-		if positions := byFile[file.Location]; positions != nil {
-			dead = append(dead, positions)
-		}
-	}
-	return dead, nil
-}
-
-func (x *indexer) readDeletes(ctx context.Context, deletes scan.File) (byFile map[string]*roaring.Bitmap, bytes int, err error) {
-	rows := scan.Read(ctx, x.store, []scan.File{deletes}, scan.DeleteFields)
-	defer rows.Close()
-	for byFile = map[string]*roaring.Bitmap{}; rows.Next(); bytes += 2 {
-		location, position := row.Cut(rows.Row(), &scan.DeleteFields[0])
-		positions := byFile[string(row.BytesOf(location))]
-		if positions == nil {
-			positions, bytes = roaring.New(), bytes+len(location)
-			byFile[string(row.BytesOf(location))] = positions
-		}
-		positions.Add(uint32(row.LongOf(position)))
-	}
-	return byFile, bytes, rows.Err()
 }

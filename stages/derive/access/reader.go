@@ -47,17 +47,24 @@ type Reader struct {
 	indexer   *indexer
 	indexes   map[control.TableName]*index
 	standings map[string]*standing // by connection
+	inquiries map[*scope.Tap]*inquiry
 }
 
 // Reader starts to answer for an email.
 func (c *Checker) Reader(ctx context.Context, workspace, email string) (r *Reader, err error) {
-	r = &Reader{now: time.Now(), indexer: &c.indexer, indexes: map[control.TableName]*index{}, standings: map[string]*standing{}}
+	r = &Reader{
+		now: time.Now(), indexer: &c.indexer,
+		indexes: map[control.TableName]*index{}, standings: map[string]*standing{}, inquiries: map[*scope.Tap]*inquiry{},
+	}
 	if r.email, err = ReaderEmail(email); err != nil {
 		return nil, err
 	}
 	r.workspace, err = scope.Read(ctx, c.env, workspace)
 	return r, err
 }
+
+// Workspace is the taps and tables as of the reader's moment. The caller must not change them.
+func (r *Reader) Workspace() *scope.Workspace { return r.workspace }
 
 // Version is a row's key as text, and its _parable_loaded_at in Unix microseconds.
 type Version struct {
@@ -114,6 +121,16 @@ func (r *Reader) inquire(ctx context.Context, connection, tap string) (q *inquir
 		return nil, fmt.Errorf("tap %s.%s: %w", connection, tap, control.ErrNotFound)
 	}
 	t := c.Tap(tap)
+	if q = r.inquiries[t]; q == nil {
+		if q, err = r.newInquiry(ctx, c, t); err != nil {
+			return nil, err
+		}
+		r.inquiries[t] = q
+	}
+	return q, nil
+}
+
+func (r *Reader) newInquiry(ctx context.Context, c *scope.Connection, t *scope.Tap) (q *inquiry, err error) {
 	q, main := &inquiry{tap: t, opening: openingOf(r.workspace, c, t), now: r.now}, t.Plan.Main()
 	q.rows, err = r.index(ctx, t.Table(main.Name), &lookup{main.MergeKey[:1], []string{tableplan.LoadedAtColumn}})
 	if err == nil && (q.opening == toSourceUsers || q.opening == rowByRow) {
@@ -125,42 +142,6 @@ func (r *Reader) inquire(ctx context.Context, connection, tap string) (q *inquir
 		}
 	}
 	return q, err
-}
-
-// standing is who a reader is in a connection.
-type standing struct {
-	// current says that the connection is derived under its present annotations.
-	current bool
-	users   []user
-	holders map[string]user // by subject
-}
-
-// user is a user principal that the reader is. Its zero value is the reader as anyone.
-type user struct{ id, linkedFrom string }
-
-func (r *Reader) standingIn(ctx context.Context, c *scope.Connection) (*standing, error) {
-	if s := r.standings[c.Name]; s != nil {
-		return s, nil
-	}
-	readers, err := r.derived(ctx, tables.Readers)
-	if err != nil {
-		return nil, err
-	}
-	s := &standing{holders: map[string]user{}}
-	for _, values := range append(readers.find(c.Name, r.email), readers.find(c.Name, tables.EveryReader)...) {
-		if values[0] != c.Stamp {
-			continue
-		}
-		u := user{textOf(values[1]), textOf(values[2])}
-		if s.current = true; u.id != "" {
-			s.users = append(s.users, u)
-		}
-		for _, subject := range values[3].([]any) {
-			s.holders[subject.(string)] = u
-		}
-	}
-	r.standings[c.Name] = s
-	return s, nil
 }
 
 // textOf is a decoded text value, and empty for a null.

@@ -2,7 +2,6 @@ package finder
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/taplake/taplake/pipeline/limits"
@@ -58,8 +57,12 @@ func (all sources) pending() (tables []string) {
 func (f *Finder) await(ctx context.Context, r Request) (sources, error) {
 	notices, cancel := f.Env.Notices.Subscribe("", worker.Published)
 	defer cancel()
-	for giveUp := time.Now().Add(limits.SearchWait); ; {
-		all, err := f.sources(ctx, r)
+	var now *scope.Workspace
+	if r.Reader != nil {
+		now = r.Reader.Workspace() // it was read for this request
+	}
+	for giveUp := time.Now().Add(limits.SearchWait); ; now = nil {
+		all, err := f.sources(ctx, r, now)
 		if err == nil && (len(all.pending()) == 0 || time.Now().After(giveUp)) {
 			return all, nil
 		}
@@ -76,18 +79,22 @@ func (f *Finder) await(ctx context.Context, r Request) (sources, error) {
 }
 
 // sources leaves closed any index that was not built for its tap's present plan and generation. So an
-// excluded field is out of reach as soon as its plan serves.
-func (f *Finder) sources(ctx context.Context, r Request) (all sources, err error) {
-	now, err := scope.Read(ctx, f.Env, r.Workspace)
-	if err != nil {
-		return nil, err
+// excluded field is out of reach as soon as its plan serves. It reads the workspace if now is nil.
+func (f *Finder) sources(ctx context.Context, r Request, now *scope.Workspace) (all sources, err error) {
+	if now == nil {
+		if now, err = scope.Read(ctx, f.Env, r.Workspace); err != nil {
+			return nil, err
+		}
 	}
 	stored, err := f.Env.DB.SearchIndexes(ctx, r.Workspace)
 	if err != nil {
 		return nil, err
 	}
 	f.forget(r.Workspace, stored)
-	for _, c := range slices.DeleteFunc(now.Connections, func(c *scope.Connection) bool { return r.Connection != "" && c.Name != r.Connection }) {
+	for _, c := range now.Connections {
+		if r.Connection != "" && c.Name != r.Connection {
+			continue
+		}
 		for _, t := range c.Taps {
 			s := &source{tap: t, spec: embeds.For(c, t)}
 			if s.spec == nil {
