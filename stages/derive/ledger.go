@@ -26,6 +26,7 @@ type ledger struct {
 type book struct {
 	table   *iceberg.Table
 	entries hashed.Map[entry] // by the hash of the owner
+	found   bool              // the table had rows when it was opened
 }
 
 // entry is an owner's rows. They were appended together, so their serials follow each other.
@@ -71,6 +72,7 @@ func (b *book) enter(t *tables.Table, serial iceberg.Serial, data []byte) {
 	}
 	e.count, e.digest = e.count+1, e.digest+xxh3.Hash(data)
 	b.entries.Set(owner, e)
+	b.found = true
 }
 
 // replace makes rows the only ones of an owner.
@@ -107,6 +109,9 @@ func (l *ledger) replace(t *tables.Table, owner []byte, rows [][]byte) error {
 // dropUnclaimed deletes the rows that were found in the tables and have not been derived again.
 func (l *ledger) dropUnclaimed() {
 	for _, b := range l.books {
+		if !b.found {
+			continue
+		}
 		var dropped []hashed.Key
 		for key, e := range b.entries.All() {
 			if e.unclaimed {

@@ -54,7 +54,6 @@ type parcel struct {
 	owners []ownerRows
 	ends   []int // in data, of each owner and then each of its rows
 	data   []byte
-	pieces [][]byte
 }
 
 type ownerRows struct {
@@ -69,13 +68,14 @@ func (p *parcel) add(piece []byte) {
 
 // unpack leaves the parcel empty.
 func (p *parcel) unpack(write func(*tables.Table, []byte, [][]byte) error) error {
-	start, ends := 0, p.ends
+	var pieces [][]byte
+	start, ends, data := 0, p.ends, p.data
 	for _, o := range p.owners {
-		p.pieces = p.pieces[:0]
+		pieces = pieces[:0]
 		for _, end := range ends[:1+o.rows] {
-			p.pieces, start = append(p.pieces, p.data[start:end]), end
+			pieces, start = append(pieces, data[start:end]), end
 		}
-		if err := write(o.table, p.pieces[0], p.pieces[1:]); err != nil {
+		if err := write(o.table, pieces[0], pieces[1:]); err != nil {
 			return err
 		}
 		ends = ends[1+o.rows:]

@@ -55,9 +55,10 @@ type graph struct {
 	usersOf    map[string][]*principal // by account ID
 	walk       uint32
 
-	// Reused from principal to principal.
+	// Reused from call to call.
 	found    []inGroup
 	subjects []string
+	token    []byte
 
 	// What has changed since the last flush.
 	dirtyNames      []*name
@@ -76,9 +77,10 @@ func newGraph(c *scope.Connection) *graph {
 }
 
 func (g *graph) name(spelled facts.Name) *name {
-	token := spelled.Token()
-	n := g.names[token]
+	g.token = spelled.AppendToken(g.token[:0])
+	n := g.names[string(g.token)]
 	if n == nil {
+		token := string(g.token)
 		n = &name{token: token}
 		g.names[token] = n
 		if g.implied[spelled.Kind] {

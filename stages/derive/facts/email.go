@@ -13,12 +13,26 @@ func Email(text string) string {
 	if strings.Count(text, "@") != 1 {
 		return ""
 	}
-	email := fold(text)
-	local, domain, _ := strings.Cut(email, "@")
-	if local == "" || domain == "" || domain[0] == '.' || strings.HasSuffix(domain, ".") || strings.ContainsFunc(email, notInEmail) {
+	if !plain(text) {
+		if text = fold(text); strings.ContainsFunc(text, notInEmail) {
+			return ""
+		}
+	}
+	local, domain, _ := strings.Cut(text, "@")
+	if local == "" || domain == "" || domain[0] == '.' || strings.HasSuffix(domain, ".") {
 		return ""
 	}
-	return email
+	return text
+}
+
+// plain reports that text has only the characters of most emails, which folding leaves as they are.
+func plain(text string) bool {
+	for _, c := range []byte(text) {
+		if (c < 'a' || c > 'z') && (c < '0' || c > '9') && c != '@' && c != '.' && c != '-' && c != '_' {
+			return false
+		}
+	}
+	return true
 }
 
 // DomainOf is the part of an email after its @.
@@ -31,5 +45,5 @@ func notInEmail(r rune) bool {
 	case '<', '>', '(', ')', ',', ';', ':', '"', '\\':
 		return true
 	}
-	return (r <= ' ' || r > '~') && (unicode.IsSpace(r) || unicode.IsControl(r))
+	return unicode.IsSpace(r) || unicode.IsControl(r)
 }

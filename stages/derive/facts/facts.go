@@ -2,7 +2,10 @@
 // that failed the check always reads as the value that opens least.
 package facts
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // The kinds of subject.
 const (
@@ -31,17 +34,19 @@ const (
 type Name struct{ Kind, ID string }
 
 // Token is equal for two names exactly when they mean the same within a connection.
-func (n Name) Token() string {
+func (n Name) Token() string { return string(n.AppendToken(nil)) }
+
+// AppendToken appends the name's Token.
+func (n Name) AppendToken(b []byte) []byte {
 	switch n.Kind {
 	case SourceUsers, Anyone:
-		return n.Kind
+		return append(b, n.Kind...)
 	case Domain:
-		return Domain + ":" + strings.TrimPrefix(fold(n.ID), "@")
+		n.ID = strings.TrimPrefix(fold(n.ID), "@")
+	default:
+		n.ID = cmp.Or(Email(n.ID), n.ID)
 	}
-	if email := Email(n.ID); email != "" {
-		return n.Kind + ":" + email
-	}
-	return n.Kind + ":" + n.ID
+	return append(append(append(b, n.Kind...), ':'), n.ID...)
 }
 
 // Row is all that one row says.

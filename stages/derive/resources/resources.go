@@ -17,8 +17,11 @@ type Set struct {
 	out        *tables.Writer
 	tree       tree
 	// gives has the grants that each row makes on rows that can be parents.
-	gives               map[facts.Resource][]rowID
-	inherits, fallsBack []string // reused from row to row
+	gives map[facts.Resource][]rowID
+
+	// Reused from row to row.
+	inherits, fallsBack []string
+	opensTo             []byte
 }
 
 // New makes an empty Set.
@@ -85,12 +88,11 @@ func (s *Set) accessFrom(own bool) string {
 func (s *Set) writeGrants(t *scope.Tap, r *facts.Row) {
 	defer s.out.Begin(tables.Grants, s.connection.Name, t.Name, r.Source).End()
 	write := func(on facts.Resource, g *facts.Grant, own bool) {
-		var opensTo string
-		if g.Opens() {
-			opensTo = g.Subject.Token()
+		if s.opensTo = s.opensTo[:0]; g.Opens() {
+			s.opensTo = g.Subject.AppendToken(s.opensTo)
 		}
 		s.out.Row().Text(on.Tap, on.Key, g.Subject.Kind, g.Subject.ID, g.Level).Bool(!g.LinkOnly).
-			LongIf(g.Expires, g.ExpiresAt).LongIf(own, r.Version).Text(opensTo)
+			LongIf(g.Expires, g.ExpiresAt).LongIf(own, r.Version).Bytes(s.opensTo)
 	}
 	if t.Resource() {
 		for i := range r.Grants {

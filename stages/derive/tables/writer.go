@@ -36,13 +36,22 @@ func (w *Writer) Row() *Writer {
 // Text adds text columns. An empty one is null.
 func (w *Writer) Text(values ...string) *Writer {
 	for _, value := range values {
-		if value == "" {
-			w.data = row.AppendNull(w.data)
-		} else {
-			w.data = row.AppendBytes(w.data, value)
-		}
+		w.data = appendText(w.data, value)
 	}
 	return w
+}
+
+// Bytes is Text for one value in a buffer.
+func (w *Writer) Bytes(value []byte) *Writer {
+	w.data = appendText(w.data, value)
+	return w
+}
+
+func appendText[T string | []byte](data []byte, value T) []byte {
+	if len(value) == 0 {
+		return row.AppendNull(data)
+	}
+	return row.AppendBytes(data, value)
 }
 
 // Texts adds a list of text.
