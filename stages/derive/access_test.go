@@ -112,7 +112,19 @@ func TestEachEventHasItsOwnAccess(t *testing.T) {
 	r.opens(one, "c.events", "e", "e")
 }
 
-// A channel is a group and a resource at once, and lists its members. No tap lists the roles.
+func TestARowMayBeAGroupAndAResourceAtOnce(t *testing.T) {
+	r := withUsers(t, `{slug: c, taps: [`+users+`, {name: teams, schema: {type: object, required: [id], properties: {
+		`+key+`, x-accessPrincipal: group, x-accessMemberOf: group},
+		members: {type: array, items: {type: object, properties: {user: {type: string, x-accessSubject: true}}}},
+		to: {type: array, x-accessGrants: true, items: {type: object, properties: {team: {type: string, x-accessSubject: group}}}}}}}]}`)
+	r.send("c.teams", `{"id": "a", "members": [{"user": "`+one+`"}], "to": [{"team": "a"}]}`, `{"id": "b", "to": [{"team": "a"}]}`)
+	r.opens(one, "c.teams", "a b", "a b")
+	r.opens(two, "c.teams", "a b", "")
+	r.send("c.teams", "a")
+	r.opens(one, "c.teams", "a b", "")
+}
+
+// A channel is a group that lists its members. No tap lists the roles.
 func TestFactsInArraysAndGroupsThatNoTapLists(t *testing.T) {
 	r := withUsers(t, `{slug: c, taps: [`+users+`,
 		{name: channels, schema: {type: object, required: [id], properties: {

@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taplake/taplake/pipeline/worker/workertest"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/objects/objectstest"
 	"github.com/taplake/taplake/sinks/search"
@@ -136,13 +137,17 @@ func (r *rig) fails(want ...string) {
 	r.same("failing", slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
 }
 
-func (r *rig) search(text string) []finder.Hit {
+// search asks again while an index is pending, since a slow machine may take longer to build one than a search waits.
+func (r *rig) search(text string) (hits []finder.Hit) {
 	r.Helper()
 	query, err := search.ParseQuery(text)
 	r.check(err)
-	hits, pending, err := r.finder.Search(r.Context(), finder.Request{Workspace: workspace, Query: query, Limit: 1000})
-	r.check(err)
-	r.same("pending", pending, nil)
+	workertest.Eventually(r, "no index is pending", func() bool {
+		var pending []string
+		hits, pending, err = r.finder.Search(r.Context(), finder.Request{Workspace: workspace, Query: query, Limit: 1000})
+		r.check(err)
+		return len(pending) == 0
+	})
 	return hits
 }
 

@@ -1,8 +1,15 @@
 package publish
 
 import (
+	"context"
 	"fmt"
 	"testing"
+
+	"github.com/taplake/taplake/pipeline/worker/workertest"
+	"github.com/taplake/taplake/sinks/search"
+	"github.com/taplake/taplake/stages/derive"
+	"github.com/taplake/taplake/stages/derive/access"
+	"github.com/taplake/taplake/stages/publish/finder"
 )
 
 const text = "{type: string, x-transformEmbed: true}"
@@ -113,4 +120,29 @@ func TestAnIndexComesAndGoesWithItsAnnotation(t *testing.T) {
 	r.apply(plain)
 	r.finds("early") // before publish has seen the plan
 	indexes(0)
+}
+
+func TestAReadersHitsAreFilteredBeforeTheLimit(t *testing.T) {
+	const reader = "reader@example.com"
+	r := newRig(t, "users: name: {type: string, x-accessPrincipal: user}", "t: owner: {type: string, x-accessOwner: true}, body: "+text)
+	workertest.Go(t, func(ctx context.Context) error { return derive.Run(ctx, r.lake.Env, r.lake.Lake) })
+	r.send("users", `{"id": "u", "name": "`+reader+`"}`)
+	r.send("t", `{"id": "a", "body": "owl"}`, `{"id": "b", "body": "owl", "owner": "`+reader+`"}`, `{"id": "c", "body": "owl", "owner": "`+reader+`"}`)
+	workertest.Eventually(t, "access is derived", func() bool {
+		behind, err := derive.Behind(t.Context(), r.lake.Env, r.lake.Tap("p.t"))
+		r.check(err)
+		return behind == 0
+	})
+	request := finder.Request{Workspace: workspace, Limit: 1}
+	var err error
+	request.Query, err = search.ParseQuery("owl")
+	r.check(err)
+	request.Reader, err = access.NewChecker(r.lake.Env, r.lake.Objects).Reader(t.Context(), workspace, reader)
+	r.check(err)
+	for _, c := range [][2]string{{"other", "[]"}, {"p", "[{p.t b owl}]"}} {
+		request.Connection = c[0]
+		hits, _, err := r.finder.Search(t.Context(), request)
+		r.check(err)
+		r.same("in "+c[0], []string{fmt.Sprint(hits)}, c[1:])
+	}
 }
