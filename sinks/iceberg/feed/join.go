@@ -1,10 +1,8 @@
 package feed
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"slices"
 
 	"github.com/zeebo/xxh3"
 
@@ -39,25 +37,11 @@ type Join struct {
 	Children []Projection
 	Budget   int
 
-	held  []heldRow
-	last  map[uint64]int32 // by the hash of a version, the last of its rows in held, counted from 1
-	chunk []byte
-	size  int
+	held heldRows
 }
 
-type heldRow struct {
-	data     []byte
-	table    int32
-	previous int32 // of the same hash, counted from 1
-}
-
-const (
-	chunkBytes = 256 << 10
-	// heldOverhead is about what a child row costs besides its bytes.
-	heldOverhead = 48
-	// mostShares ends the splitting, which cannot help a single row with very many child rows.
-	mostShares = 1 << 10
-)
+// mostShares ends the splitting, which cannot help a single row with very many child rows.
+const mostShares = 1 << 10
 
 var errOverBudget = errors.New("too many child rows to hold")
 
@@ -84,52 +68,35 @@ func (j *Join) Run(ctx context.Context, each func(row []byte, children []Child) 
 }
 
 func (j *Join) hold(ctx context.Context, s share) error {
-	j.held, j.last, j.size = j.held[:0], map[uint64]int32{}, 0
-	clear(j.held[:cap(j.held)])
+	j.held = heldRows{}
 	for table, child := range j.Children {
 		err := j.Commit.Added(ctx, child.Table, child.Fields, func(data []byte) error {
 			hash := xxh3.Hash(child.version(data))
 			if hash%s.of != s.remainder {
 				return nil
 			}
-			if j.size += len(data) + heldOverhead; j.size > j.Budget && s.of < mostShares {
+			if j.held.add(hash, table, data); j.held.size > j.Budget && s.of < mostShares {
 				return errOverBudget
 			}
-			j.held = append(j.held, heldRow{j.copyOf(data), int32(table), j.last[hash]})
-			j.last[hash] = int32(len(j.held))
 			return nil
 		})
 		if err != nil {
 			return err
 		}
 	}
+	j.held.link()
 	return nil
 }
 
-func (j *Join) copyOf(data []byte) []byte {
-	if len(data) > cap(j.chunk)-len(j.chunk) {
-		j.chunk = make([]byte, 0, max(len(data), min(j.size, chunkBytes)))
-	}
-	j.chunk = append(j.chunk, data...)
-	return j.chunk[len(j.chunk)-len(data):]
-}
-
 func (j *Join) match(ctx context.Context, s share, each func(row []byte, children []Child) error) error {
-	main := j.Main
 	var children []Child
-	return j.Commit.Added(ctx, main.Table, main.Fields, func(data []byte) error {
-		version := main.version(data)
+	return j.Commit.Added(ctx, j.Main.Table, j.Main.Fields, func(data []byte) error {
+		version := j.Main.version(data)
 		hash := xxh3.Hash(version)
 		if hash%s.of != s.remainder {
 			return nil
 		}
-		children = children[:0]
-		for place := j.last[hash]; place > 0; place = j.held[place-1].previous {
-			if child := &j.held[place-1]; bytes.HasPrefix(child.data, version) {
-				children = append(children, Child{Table: int(child.table), Row: child.data})
-			}
-		}
-		slices.Reverse(children)
+		children = j.held.appendChildren(children[:0], hash, version)
 		return each(data, children)
 	})
 }
