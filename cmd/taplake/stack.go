@@ -15,6 +15,7 @@ import (
 	"github.com/taplake/taplake/pipeline/bus"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/metrics"
+	"github.com/taplake/taplake/pipeline/pacer"
 	"github.com/taplake/taplake/pipeline/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/objects"
@@ -41,6 +42,7 @@ type stack struct {
 // openStack opens the parts that the settings name, and the folder's own for the rest. When the verb
 // returns, all that runs on them drains, and they close.
 func (a *app) openStack(ctx context.Context, kafkaListen string) (*stack, error) {
+	pacer.Start()
 	s, dir := &stack{app: a}, folder(a.data)
 	db, err := outlast(ctx, s, cutOff, func() (*control.DB, error) {
 		return control.Open(ctx, cmp.Or(a.database, dir.path("control.db")))
