@@ -19,13 +19,10 @@ type manifest struct {
 	listed ice.ManifestFile
 	files  []*file
 	// entries has the live entries of a manifest with room, which saves reading them for its next rewrite.
-	entries []ice.ManifestEntry
+	entries []entry
 }
 
 func (m *manifest) read(ctx context.Context, lake *Lake) ([]ice.ManifestEntry, error) {
-	if m.entries != nil {
-		return m.entries, nil
-	}
 	var data []byte
 	err := lake.persist(ctx, func() (err error) {
 		data, err = lake.Objects.Get(ctx, m.listed.FilePath())
@@ -41,10 +38,23 @@ func (m *manifest) read(ctx context.Context, lake *Lake) ([]ice.ManifestEntry, e
 	return entries, nil
 }
 
-// listing is a file's place in a new manifest. One without an entry is new.
+// liveEntries has an entry for each of a manifest's files.
+func (t *Table) liveEntries(ctx context.Context, m *manifest) ([]entry, error) {
+	if m.entries != nil {
+		return m.entries, nil
+	}
+	stored, err := m.read(ctx, t.session.lake)
+	entries := make([]entry, len(stored))
+	for i := 0; i < len(stored) && err == nil; i++ {
+		entries[i], err = t.head.newEntry(stored[i])
+	}
+	return entries, err
+}
+
+// listing is a file's place in a new manifest.
 type listing struct {
 	file  *file
-	entry ice.ManifestEntry
+	entry entry
 }
 
 // relist writes the manifests of one kind that a snapshot changes.
@@ -52,23 +62,26 @@ func (t *Table) relist(ctx context.Context, snapshot *draft, content ice.Manifes
 	if len(add)+len(drop) == 0 {
 		return nil
 	}
-	var live []listing
-	var dropped []ice.ManifestEntry
+	var live, dropped []listing
 	for _, old := range t.takeManifests(content, drop) {
-		entries, err := old.read(ctx, t.session.lake)
+		entries, err := t.liveEntries(ctx, old)
 		if err != nil {
 			return err
 		}
 		for i, f := range old.files {
 			if f.manifest == nil {
-				dropped = append(dropped, entries[i])
+				dropped = append(dropped, listing{f, entries[i]})
 			} else {
 				live = append(live, listing{f, entries[i]})
 			}
 		}
 	}
 	for _, f := range add {
-		live = append(live, listing{file: f})
+		added, err := t.head.newEntry(ice.NewManifestEntry(ice.EntryStatusADDED, &snapshot.id, nil, nil, f.described))
+		if err != nil {
+			return err
+		}
+		live, f.described = append(live, listing{f, added}), nil
 	}
 	for len(live)+len(dropped) > 0 {
 		n := min(len(live), manifestFiles)
@@ -96,55 +109,37 @@ func (t *Table) takeManifests(content ice.ManifestContent, drop []*file) (taken 
 	return taken
 }
 
-func (t *Table) writeManifest(snapshot *draft, content ice.ManifestContent, live []listing, dropped []ice.ManifestEntry) error {
-	var out bytes.Buffer
-	writer, err := ice.NewManifestWriter(formatVersion, &out, t.head.spec, t.head.metadata.CurrentSchema(), snapshot.id,
-		ice.WithManifestWriterContent(content))
-	if err != nil {
-		return err
-	}
-	m := &manifest{}
+func (t *Table) writeManifest(snapshot *draft, content ice.ManifestContent, live, dropped []listing) error {
+	m, c := &manifest{}, newContents()
 	for _, l := range live {
-		if l.entry != nil {
-			err = writer.Existing(l.entry)
+		if l.entry.sequence == unassigned {
+			c.add(l, ice.EntryStatusADDED)
 		} else {
-			err = writer.Add(ice.NewManifestEntry(ice.EntryStatusADDED, &snapshot.id, nil, nil, l.file.described))
-		}
-		if err != nil {
-			return err
+			c.add(l, ice.EntryStatusEXISTING)
 		}
 		l.file.manifest, m.files, m.entries = m, append(m.files, l.file), append(m.entries, l.entry)
 	}
-	for _, entry := range dropped {
-		if err := writer.Delete(entry); err != nil {
-			return err
-		}
+	for _, l := range dropped {
+		l.entry.snapshot = snapshot.id
+		c.add(l, ice.EntryStatusDELETED)
 	}
-	if err := writer.Close(); err != nil {
+	encoded, err := t.encodeManifest(content, c.count, c.entries)
+	if err != nil {
 		return err
 	}
 	location := t.metadataPath("avro")
-	if m.listed, err = writer.ToManifestFile(location, int64(out.Len())); err != nil {
-		return err
-	}
+	listed := ice.NewManifestFile(formatVersion, location, int64(len(encoded)), int32(t.head.spec.ID()), snapshot.id).Content(content)
+	m.listed = c.describe(listed, t.head.spec)
 	t.manifests, snapshot.manifests = append(t.manifests, m), append(snapshot.manifests, m)
-	return t.session.uploads.startBytes(location, out.Bytes())
+	return t.session.uploads.startBytes(location, encoded)
 }
 
 // committed gives a new manifest, and its new entries, the sequence number that its snapshot got.
-func (m *manifest) committed(snapshot, sequence int64) {
-	old, least := m.listed, m.listed.MinSequenceNum()
-	if least < 0 {
-		least = sequence
-	}
-	m.listed = ice.NewManifestFile(formatVersion, old.FilePath(), old.Length(), old.PartitionSpecID(), snapshot).
-		Content(old.ManifestContent()).SequenceNum(sequence, least).Partitions(old.Partitions()).
-		AddedFiles(old.AddedDataFiles()).ExistingFiles(old.ExistingDataFiles()).DeletedFiles(old.DeletedDataFiles()).
-		AddedRows(old.AddedRows()).ExistingRows(old.ExistingRows()).DeletedRows(old.DeletedRows()).Build()
-	for i, f := range m.files {
-		if m.entries[i] == nil {
-			m.entries[i] = ice.NewManifestEntry(ice.EntryStatusADDED, &snapshot, &sequence, &sequence, f.described)
-			f.described = nil
+func (m *manifest) committed(sequence int64) {
+	m.listed = sequenced(m.listed, sequence)
+	for i := range m.entries {
+		if e := &m.entries[i]; e.sequence == unassigned {
+			e.sequence, e.fileSequence = sequence, sequence
 		}
 	}
 	if len(m.files) >= manifestFiles {

@@ -120,7 +120,7 @@ func (d *draft) stage(ctx context.Context, extra map[string]string) error {
 		snapshot.ParentSnapshotID = &parent.SnapshotID
 	}
 	var list bytes.Buffer
-	err := ice.WriteManifestList(formatVersion, &list, d.id, snapshot.ParentSnapshotID, &snapshot.SequenceNumber, 0, t.allManifests())
+	err := writeManifestList(&list, snapshot, t.allManifests())
 	if err != nil {
 		return giveUp{err}
 	}
@@ -179,7 +179,7 @@ func withSnapshot(h head, snapshot *table.Snapshot) (table.Metadata, error) {
 func (d *draft) committed() {
 	t := d.table
 	for _, m := range d.manifests {
-		m.committed(d.id, d.next.metadata.LastSequenceNumber())
+		m.committed(d.next.metadata.LastSequenceNumber())
 	}
 	d.next.manifests = t.allManifests()
 	t.head = d.next

@@ -23,6 +23,7 @@ type Table struct {
 	files     []*dataFile // by serial; the last one may be open
 	deletes   map[day][]*deleteFile
 	manifests []*manifest
+	headers   map[headerKey][]byte // of manifests
 	next      Serial
 
 	open   *parquet.Writer // fills the last of files
@@ -48,7 +49,10 @@ func (p positions) of(f *dataFile) *roaring.Bitmap {
 
 // Table joins an existing table to the session. Rows are added with the definition's fields.
 func (s *Session) Table(ctx context.Context, def Definition) (*Table, error) {
-	t := &Table{session: s, name: def.Name, fields: def.Fields, deletes: map[day][]*deleteFile{}, fresh: positions{}, removed: positions{}}
+	t := &Table{
+		session: s, name: def.Name, fields: def.Fields, deletes: map[day][]*deleteFile{}, headers: map[headerKey][]byte{},
+		fresh: positions{}, removed: positions{},
+	}
 	if def.EventTime != "" {
 		t.events = &eventBuffer{column: def.EventTime}
 	}
