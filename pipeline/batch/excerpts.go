@@ -11,18 +11,19 @@ import (
 // So it names such text by its place in the value. That halves a usual batch, which saves the broker more
 // than merge spends on decompressing.
 
-// appendAbridged appends a verdict's rows as bytes that are spelled out, then any number of: the size and
-// place of an excerpt, and more such bytes. It reports false if the excerpts are too few to pay.
+// appendAbridged appends a verdict's rows as bytes that are spelled out, then any number of: an excerpt's
+// size, its distance from the end of the one before, and more such bytes. It reports false if the excerpts
+// are too few to pay.
 func appendAbridged(w wire, v *record.Verdict, value []byte) (_ wire, pays bool) {
-	done, saved := 0, 0
+	done, end, saved := 0, 0, 0
 	for _, e := range v.Excerpts {
 		at, from, size := int(e.At), int(e.From), int(e.Size)
 		if at < done || at+size > len(v.Rows) || from+size > len(value) || !bytes.Equal(v.Rows[at:at+size], value[from:from+size]) {
 			continue
 		}
 		w.bytes(v.Rows[done:at])
-		w = binary.AppendUvarint(binary.AppendUvarint(w, uint64(size)), uint64(from))
-		done, saved = at+size, saved+size
+		w = binary.AppendVarint(binary.AppendUvarint(w, uint64(size)), int64(from-end))
+		done, end, saved = at+size, from+size, saved+size
 	}
 	if saved <= len(value)/3 {
 		return w, false
@@ -33,12 +34,13 @@ func appendAbridged(w wire, v *record.Verdict, value []byte) (_ wire, pays bool)
 
 // appendRestored appends the rows that appendAbridged was given.
 func appendRestored(rows []byte, abridged wire, value []byte) []byte {
-	for {
+	for end := 0; ; {
 		if rows = append(rows, abridged.takeBytes()...); len(abridged) == 0 {
 			return rows
 		}
-		size, from := abridged.takeSize(), abridged.takeSize()
-		rows = append(rows, value[from:from+size]...)
+		size, from := abridged.takeSize(), end+int(abridged.takeNumber())
+		end = from + size
+		rows = append(rows, value[from:end]...)
 	}
 }
 

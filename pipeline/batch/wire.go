@@ -27,17 +27,22 @@ func (w *wire) take(n int) []byte {
 	return b
 }
 
-func (w *wire) takeNumber() int64 {
-	n, width := binary.Varint(*w)
+func (w *wire) takeUnsigned() uint64 {
+	n, width := uint64((*w)[0]), 1
+	if n >= 0x80 {
+		n, width = binary.Uvarint(*w)
+	}
 	*w = (*w)[width:]
 	return n
 }
 
-func (w *wire) takeSize() int {
-	n, width := binary.Uvarint(*w)
-	*w = (*w)[width:]
-	return int(n)
+// takeNumber undoes the zigzag of binary.AppendVarint.
+func (w *wire) takeNumber() int64 {
+	n := w.takeUnsigned()
+	return int64(n>>1) ^ -int64(n&1)
 }
+
+func (w *wire) takeSize() int { return int(w.takeUnsigned()) }
 
 func (w *wire) takeBytes() []byte { return w.take(w.takeSize()) }
 
