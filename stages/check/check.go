@@ -10,7 +10,9 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"runtime"
 	"sync"
+	"time"
 
 	"github.com/taplake/taplake/pipeline/bus"
 	"github.com/taplake/taplake/pipeline/control"
@@ -32,14 +34,16 @@ type stage struct {
 	tuning   tuning
 	programs programs
 	builders builders
-	turns    turns
+	turns    *worker.Turns // of the partitions that have records in hand
 
 	mu         sync.Mutex
 	partitions map[string]int // of each source topic
 }
 
 func newStage(env *worker.Env) *stage {
-	return &stage{env: env, turns: newTurns(), tuning: tuning{
+	// With more than a turn for each processor, a merge in the same process gets too small a share of them.
+	turns := worker.NewTurns(max(2, runtime.GOMAXPROCS(0)), time.Second)
+	return &stage{env: env, turns: turns, tuning: tuning{
 		splitBytes: 3 * limits.BatchBytes, aheadBytes: limits.CheckedBytes, trimBytes: 16 << 20,
 		review: env.Poll, patience: 3 * env.Poll, trimAfter: 20 * env.Poll,
 	}}

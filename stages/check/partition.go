@@ -158,7 +158,7 @@ func sameReading(a, b control.Tap) bool {
 
 // step takes what the reader has ready.
 func (p *pass) step(ctx context.Context, reader *bus.Reader) error {
-	endTurn, err := p.turns.take(ctx)
+	endTurn, err := p.turns.Take(ctx, 1)
 	if err != nil {
 		return err
 	}

@@ -3,9 +3,7 @@ package check
 import (
 	"context"
 	"fmt"
-	"runtime"
 	"sync"
-	"time"
 
 	"github.com/taplake/taplake/pipeline/batch"
 	"github.com/taplake/taplake/pipeline/control"
@@ -86,28 +84,4 @@ func (bs *builders) pool(shards int) *sync.Pool {
 		pool, _ = bs.pools.LoadOrStore(shards, &sync.Pool{New: func() any { return batch.NewBuilder(shards) }})
 	}
 	return pool.(*sync.Pool)
-}
-
-// turns bounds how many partitions have records in hand.
-type turns chan struct{}
-
-// longestTurn is when a turn passes on although its holder is not done, so that a stuck tap holds up no other.
-const longestTurn = time.Second
-
-// newTurns has one for each processor. With more, a merge in the same process gets too small a share of
-// them, and ends a backlog alone while a processor idles.
-func newTurns() turns { return make(turns, max(2, runtime.GOMAXPROCS(0))) }
-
-func (t turns) take(ctx context.Context) (end func(), err error) {
-	select {
-	case t <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	overdue := time.AfterFunc(longestTurn, func() { <-t })
-	return func() {
-		if overdue.Stop() {
-			<-t
-		}
-	}, nil
 }

@@ -24,10 +24,10 @@ type consumer struct {
 	busy, fed bool
 }
 
-func newConsumer(env *worker.Env, s *shard.Shard, every time.Duration) *consumer {
+func newConsumer(env *worker.Env, turns *worker.Turns, s *shard.Shard, every time.Duration) *consumer {
 	return &consumer{
 		env: env, shard: s, schedule: schedule{every: every},
-		feed: startFeed(env.Bus, s.Tap.CheckedTopic, s.Number, s.Progress().CheckedOffset),
+		feed: startFeed(env.Bus, turns, s.Tap.CheckedTopic, s.Number, s.Progress().CheckedOffset),
 	}
 }
 

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
 	"github.com/taplake/taplake/pipeline/batch"
 	"github.com/taplake/taplake/pipeline/bus"
+	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/worker"
 )
 
@@ -19,6 +21,7 @@ const readPause = time.Second
 // one before.
 type feed struct {
 	bus       *bus.Bus
+	turns     *worker.Turns
 	topic     string
 	partition int
 	reader    *bus.Reader
@@ -39,6 +42,8 @@ type arrival struct {
 	// next is the offset to go on from, and behind says that more batches wait there.
 	next   int64
 	behind bool
+	// endTurn is set for a batch.
+	endTurn func()
 }
 
 // spareArrivals keeps their megabytes from staying with shards that are idle.
@@ -46,16 +51,27 @@ var spareArrivals = sync.Pool{New: func() any { return new(arrival) }}
 
 func newArrival() *arrival {
 	a := spareArrivals.Get().(*arrival)
-	a.unread, a.lost, a.behind = nil, nil, false
+	a.unread, a.lost, a.behind, a.endTurn = nil, nil, false, nil
 	return a
 }
 
-func (a *arrival) release() { spareArrivals.Put(a) }
+func (a *arrival) release() {
+	if a.endTurn != nil {
+		a.endTurn()
+	}
+	spareArrivals.Put(a)
+}
 
-func startFeed(b *bus.Bus, topic string, partition int, offset int64) *feed {
+// newTurns bounds, by the size of their messages, the batches that the feeds of a process have decoded and
+// their shards have yet to merge. Each takes about four times that size.
+func newTurns() *worker.Turns {
+	return worker.NewTurns(max(2, runtime.GOMAXPROCS(0))*2*limits.BatchBytes, time.Second)
+}
+
+func startFeed(b *bus.Bus, turns *worker.Turns, topic string, partition int, offset int64) *feed {
 	ctx, cancel := context.WithCancel(context.Background())
 	f := &feed{
-		bus: b, topic: topic, partition: partition, reader: b.Reader(topic, partition, offset),
+		bus: b, turns: turns, topic: topic, partition: partition, reader: b.Reader(topic, partition, offset),
 		arrivals: make(chan *arrival), cancel: cancel,
 	}
 	f.running.Go(func() { f.run(ctx) })
@@ -85,8 +101,11 @@ func (f *feed) run(ctx context.Context) {
 
 func (f *feed) fetch(ctx context.Context) error {
 	fetched, err := f.reader.Fetch(ctx)
-	for i := 0; i < len(fetched.Messages) && ctx.Err() == nil; i++ {
+	for i := range fetched.Messages {
 		m, a := &fetched.Messages[i], newArrival()
+		if a.endTurn, err = f.turns.Take(ctx, len(m.Value)); err != nil {
+			return err
+		}
 		a.message, a.next, a.behind = append(a.message[:0], m.Value...), m.Offset+1, fetched.End > m.Offset+2
 		a.lost = a.batch.Decode(a.message)
 		f.send(ctx, a)
@@ -116,5 +135,6 @@ func (f *feed) send(ctx context.Context, a *arrival) {
 	select {
 	case f.arrivals <- a:
 	case <-ctx.Done():
+		a.release()
 	}
 }

@@ -40,11 +40,12 @@ type Options struct {
 func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, o Options) error {
 	indexes := keyindex.NewPool(o.Dir, cmp.Or(o.IndexBytes, limits.IndexBytes))
 	defer indexes.Close()
+	turns := newTurns()
 	return worker.RunGroup(ctx, env, worker.Group{
 		Name: Name, Units: worker.Shards,
 		Run: func(ctx context.Context, tap control.Tap, number int) error {
 			config := shard.Config{Lake: lake, Indexes: indexes, Tap: tap, Number: number}
-			return sortError(tap, runShard(ctx, env, config, cmp.Or(o.CommitEvery, DefaultCommitEvery)))
+			return sortError(tap, runShard(ctx, env, turns, config, cmp.Or(o.CommitEvery, DefaultCommitEvery)))
 		},
 	})
 }
@@ -63,7 +64,7 @@ func sortError(tap control.Tap, err error) error {
 // errPlanChanged says that a table left the plan while its shard was open.
 var errPlanChanged = errors.New("the plan has changed")
 
-func runShard(ctx context.Context, env *worker.Env, config shard.Config, every time.Duration) error {
+func runShard(ctx context.Context, env *worker.Env, turns *worker.Turns, config shard.Config, every time.Duration) error {
 	notices, unsubscribe := env.Notices.Subscribe(config.Tap.ID, worker.Flush, worker.Confirmed)
 	defer unsubscribe()
 	current, err := env.DB.Tap(ctx, config.Tap.ID)
@@ -80,7 +81,7 @@ func runShard(ctx context.Context, env *worker.Env, config shard.Config, every t
 	defer cancel()
 	defer context.AfterFunc(ctx, func() { time.AfterFunc(drainTimeout, cancel) })()
 
-	c := newConsumer(env, opened, every)
+	c := newConsumer(env, turns, opened, every)
 	defer c.close()
 	if err = c.run(work, ctx.Done(), notices); err == nil {
 		return opened.Park()
