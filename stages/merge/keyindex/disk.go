@@ -123,8 +123,7 @@ func (d *disk) writeSorted(writer *sstable.Writer, t *table) error {
 	})
 	for _, slot := range slots {
 		entry := t.entry(slot)
-		key, value, _ := cutEntry(entry)
-		d.filter.add(key)
+		_, value, _ := cutEntry(entry)
 		if err := writer.Set(entry[:digestBytes], value); err != nil {
 			return err
 		}

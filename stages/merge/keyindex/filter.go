@@ -21,9 +21,16 @@ func (f filter) place(key Digest) (word []byte, mask uint64) {
 	return f[8*index:], mask
 }
 
-func (f filter) add(key Digest) {
-	word, mask := f.place(key)
-	binary.LittleEndian.PutUint64(word, binary.LittleEndian.Uint64(word)|mask)
+// addAll goes through the table's arena, which is quicker than following its slots.
+func (f filter) addAll(t *table) {
+	for _, entries := range t.chunks {
+		for len(entries) > 0 {
+			var key Digest
+			key, _, entries = cutEntry(entries)
+			word, mask := f.place(key)
+			binary.LittleEndian.PutUint64(word, binary.LittleEndian.Uint64(word)|mask)
+		}
+	}
 }
 
 func (f filter) mayHave(key Digest) bool {

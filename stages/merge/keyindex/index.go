@@ -32,6 +32,7 @@ type Index struct {
 	name    string
 	memory  *table
 	disk    *disk // nil until the first spill
+	spill   *spill
 	counted int64
 }
 
@@ -39,6 +40,14 @@ type Index struct {
 func (x *Index) Get(key Digest) ([]byte, error) {
 	if value := x.memory.get(key); value != nil || x.disk == nil {
 		return value, nil
+	}
+	if err := x.pollSpill(); err != nil {
+		return nil, err
+	}
+	if x.spill != nil {
+		if value := x.spill.table.get(key); value != nil {
+			return value, nil
+		}
 	}
 	return x.disk.get(key)
 }
@@ -52,6 +61,9 @@ func (x *Index) Put(key Digest, value []byte) { x.memory.put(key, value) }
 
 // Each visits every key once, in no set order. visit must not change the index.
 func (x *Index) Each(visit func(key Digest, value []byte) error) error {
+	if err := x.awaitSpill(); err != nil {
+		return err
+	}
 	if err := x.memory.each(visit); err != nil || x.disk == nil {
 		return err
 	}
@@ -81,23 +93,9 @@ func (x *Index) Shrink() error {
 		x.memory = x.memory.packed()
 	}
 	if !x.Crowded() {
-		return nil
+		return x.pollSpill()
 	}
-	return x.spill()
-}
-
-func (x *Index) spill() (err error) {
-	if x.disk == nil {
-		if x.disk, err = x.pool.openDisk(x.pool.live(x.name), newFilter(x.memory.bytes()/8)); err != nil {
-			return err
-		}
-	}
-	if err := x.disk.ingest(x.memory); err != nil {
-		return err
-	}
-	x.memory = newTable()
-	x.Crowded()
-	return nil
+	return x.startSpill()
 }
 
 // Park closes the index and, if it has spilled, keeps it on disk for Pool.Open. Nothing may be
@@ -106,7 +104,10 @@ func (x *Index) Park(stamp string) error {
 	if x.disk == nil {
 		return x.Close()
 	}
-	err := x.spill()
+	err := x.startSpill()
+	if err == nil {
+		err = x.awaitSpill()
+	}
 	if err == nil {
 		err = x.disk.park(x.pool.parked(x.name, stamp))
 		x.disk = nil
@@ -121,5 +122,6 @@ func (x *Index) Close() error {
 	if x.disk == nil {
 		return nil
 	}
+	_ = x.awaitSpill() // what it wrote is not wanted
 	return x.disk.remove()
 }

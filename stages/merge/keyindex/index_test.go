@@ -67,6 +67,9 @@ func TestAnIndexIsAMapWhereverItsEntriesAre(t *testing.T) {
 				if i == round {
 					value = bytes.Repeat(value, 300*round+1) // some are larger than a chunk
 				}
+				if got, err := x.Get(key); err != nil || !bytes.Equal(got, want[key]) { // perhaps during a spill
+					t.Fatalf("Get gave %x for %x, %v", got, key, err)
+				}
 				if want[key] == nil {
 					log.Keys++
 				}

@@ -2,6 +2,7 @@ package keyindex
 
 import (
 	"context"
+	"errors"
 	"slices"
 )
 
@@ -58,7 +59,8 @@ func (x *Index) Restore(ctx context.Context, files Files, log Log) error {
 			entries = rest
 		}
 		x.memory.markCommitted()
-		if err := x.Shrink(); err != nil {
+		// The log is read faster than it spills, so going on meanwhile would take twice the memory.
+		if err := errors.Join(x.Shrink(), x.awaitSpill()); err != nil {
 			return err
 		}
 	}
