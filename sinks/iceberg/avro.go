@@ -64,6 +64,17 @@ func (e entry) append(b []byte, status ice.ManifestEntryStatus) []byte {
 	return append(b, e.described...)
 }
 
+// deflate is the codec of both kinds of file. PyIceberg cannot read one that names none.
+var deflate = statelessDeflate{ocf.DeflateCodec(flate.DefaultCompression)}
+
+type statelessDeflate struct{ ocf.Codec }
+
+func (statelessDeflate) Compress(block []byte) ([]byte, error) {
+	var packed bytes.Buffer
+	err := flate.StatelessDeflate(&packed, block, true, nil)
+	return packed.Bytes(), err
+}
+
 // headerKey is all that a manifest's header depends on, in one table.
 type headerKey struct {
 	schema, spec int
@@ -82,13 +93,13 @@ func (t *Table) encodeManifest(content ice.ManifestContent, count int, entries [
 		}
 		t.headers[key] = header.Bytes()
 	}
-	var block bytes.Buffer
-	if err := flate.StatelessDeflate(&block, entries, true, nil); err != nil {
+	block, err := deflate.Compress(entries)
+	if err != nil {
 		return nil, err
 	}
 	header := t.headers[key]
-	sizes := binary.AppendVarint(binary.AppendVarint(nil, int64(count)), int64(block.Len()))
-	return bytes.Join([][]byte{header, sizes, block.Bytes(), header[len(header)-syncBytes:]}, nil), nil
+	sizes := binary.AppendVarint(binary.AppendVarint(nil, int64(count)), int64(len(block)))
+	return bytes.Join([][]byte{header, sizes, block, header[len(header)-syncBytes:]}, nil), nil
 }
 
 var listSchema = sync.OnceValues(func() (*avro.Schema, error) {
@@ -113,7 +124,7 @@ func writeManifestList(out io.Writer, snapshot *table.Snapshot, manifests []ice.
 	if snapshot.ParentSnapshotID != nil {
 		parent = strconv.FormatInt(*snapshot.ParentSnapshotID, 10)
 	}
-	writer, err := ocf.NewWriter(out, schema, ocf.WithSchema(schema.String()), ocf.WithMetadata(map[string][]byte{
+	writer, err := ocf.NewWriter(out, schema, ocf.WithSchema(schema.String()), ocf.WithCodec(deflate), ocf.WithMetadata(map[string][]byte{
 		"format-version": strconv.AppendInt(nil, formatVersion, 10), "snapshot-id": strconv.AppendInt(nil, snapshot.SnapshotID, 10),
 		"sequence-number": strconv.AppendInt(nil, snapshot.SequenceNumber, 10), "parent-snapshot-id": []byte(parent),
 	}))

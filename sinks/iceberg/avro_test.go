@@ -16,7 +16,7 @@ import (
 	"github.com/taplake/taplake/pipeline/row"
 )
 
-// decoded is an Avro file's metadata, less its codec, and its records.
+// decoded is an Avro file's metadata and records.
 func decoded(t *testing.T, file []byte) (metadata map[string][]byte, records []any) {
 	reader, err := ocf.NewReader(bytes.NewReader(file))
 	must(t, err)
@@ -25,7 +25,6 @@ func decoded(t *testing.T, file []byte) (metadata map[string][]byte, records []a
 		var record any
 		err := reader.Decode(&record)
 		if errors.Is(err, io.EOF) {
-			delete(reader.Metadata(), "avro.codec")
 			return reader.Metadata(), records
 		}
 		must(t, err)
