@@ -75,7 +75,7 @@ func (t *Table) runs(busy bool) (runs [][]*dataFile) {
 
 func (t *Table) newRewrite(run []*dataFile) *rewrite {
 	// t.fields may be those of an older plan, and lack columns that the files have.
-	r := &rewrite{table: t, inputs: run, fields: t.head.fields, spec: t.head.spec, sortBy: -1}
+	r := &rewrite{table: t, inputs: run, fields: t.head.fields, spec: t.head.spec, sortBy: -1, pace: giveWay{until: &t.session.hurriedUntil}}
 	out := &dataFile{file: file{day: run[0].day}, first: run[0].first}
 	for _, f := range run {
 		r.dead = append(r.dead, f.dead.Clone())

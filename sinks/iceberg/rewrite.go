@@ -21,6 +21,7 @@ type rewrite struct {
 	spec   ice.PartitionSpec
 	sortBy int // the event time's place in fields, or -1 to keep the rows' order and serials
 	output *dataFile
+	pace   giveWay
 }
 
 func (r *rewrite) run(ctx context.Context, lake *Lake) error {
@@ -65,7 +66,7 @@ func (r *rewrite) concatenate(ctx context.Context, lake *Lake, writer *parquet.W
 		}
 		serialAt := f.serials()
 		err := lake.EachRow(ctx, f.path, f.size, r.fields, func(position int64, data []byte) error {
-			if !r.dead[i].Contains(uint32(position)) {
+			if r.pace.row(); !r.dead[i].Contains(uint32(position)) {
 				writer.Append(data)
 				kept.Add(uint32(serialAt(position) - r.output.first))
 			}
@@ -76,8 +77,7 @@ func (r *rewrite) concatenate(ctx context.Context, lake *Lake, writer *parquet.W
 		}
 	}
 	if r.output.rows != r.output.span {
-		kept.RunOptimize()
-		r.output.kept = kept
+		r.output.kept = kept // not as runs, which Rank would have to count for every update
 	}
 	return nil
 }
@@ -123,7 +123,7 @@ func (r *rewrite) interleave(ctx context.Context, lake *Lake, writer *parquet.Wr
 
 func (r *rewrite) advance(s *source) error {
 	for s.cursor.Next() {
-		if !s.dead.Contains(uint32(s.cursor.Position())) {
+		if r.pace.row(); !s.dead.Contains(uint32(s.cursor.Position())) {
 			s.time = eventTime(s.cursor.Row(), r.fields, r.sortBy)
 			return nil
 		}

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync/atomic"
+	"time"
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/limits"
@@ -23,9 +24,10 @@ type Session struct {
 	uploads   *uploads
 	counted   int64 // this session's part of buffered
 
-	compaction *compaction
-	stop       context.CancelFunc
-	background context.Context
+	compaction   *compaction
+	hurriedUntil atomic.Pointer[time.Time]
+	stop         context.CancelFunc
+	background   context.Context
 }
 
 // buffered is the bytes of unwritten files in all the sessions of the process.

@@ -40,11 +40,18 @@ func (c *consumer) take(ctx context.Context, a *arrival) error {
 }
 
 func (c *consumer) apply(ctx context.Context, a *arrival) error {
+	var age time.Duration
+	records := a.batch.Records
+	if len(records) > 0 {
+		age = time.Since(time.UnixMilli(records[0].Timestamp))
+	}
+	c.busy, c.fed = a.behind || age > backlogAge, true
+	if age > c.schedule.every/2 {
+		c.shard.Hurry()
+	}
 	if err := c.shard.Apply(ctx, &a.batch); err != nil {
 		return err
 	}
-	records := a.batch.Records
-	c.busy, c.fed = a.behind || len(records) > 0 && time.Since(time.UnixMilli(records[0].Timestamp)) > backlogAge, true
 	c.env.Metrics.Records.WithLabelValues(Name, c.shard.Tap.Label()).Add(float64(len(records)))
 	c.env.Metrics.Bytes.WithLabelValues(Name, c.shard.Tap.Label()).Add(float64(len(a.message)))
 	return nil

@@ -84,5 +84,8 @@ func (s *Shard) Tidy(busy bool) error {
 	return s.index.Shrink()
 }
 
+// Hurry says that batches come late, so that compaction gives way to them.
+func (s *Shard) Hurry() { s.session.Hurry() }
+
 // Compacted is closed when a compaction waits for a commit. It is nil while none is under way.
 func (s *Shard) Compacted() <-chan struct{} { return s.session.Compacted() }
