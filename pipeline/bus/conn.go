@@ -29,6 +29,7 @@ var formatter = kmsg.NewRequestFormatter(kmsg.FormatterClientID(clientID))
 // conn is an authenticated connection to one broker, with one request in flight at most.
 type conn struct {
 	*protocol.Conn
+	socket  net.Conn
 	newest  map[int16]int16 // the broker's newest version of each request
 	expires time.Time       // of its SASL session, or zero
 }
@@ -65,7 +66,7 @@ func (b *Bus) greet(ctx context.Context, socket net.Conn, address string) (*conn
 		}
 		socket = secured
 	}
-	c := &conn{Conn: protocol.NewConn(socket, clientID)}
+	c := &conn{Conn: protocol.NewConn(socket, clientID), socket: socket}
 	if err := c.agreeOnVersions(); err != nil {
 		return nil, b.explainGreeting(err)
 	}
@@ -82,11 +83,11 @@ func (c *conn) agreeOnVersions() error {
 	if err != nil {
 		return err
 	}
-	c.newest = make(map[int16]int16, 3)
+	c.newest = make(map[int16]int16, 4)
 	agreed := map[protocol.ApiKey]int16{}
 	for _, api := range reply.ApiKeys {
 		switch key := protocol.ApiKey(api.ApiKey); key {
-		case protocol.Fetch, protocol.Metadata, protocol.DeleteRecords:
+		case protocol.Produce, protocol.Fetch, protocol.Metadata, protocol.DeleteRecords:
 			c.newest[api.ApiKey] = api.MaxVersion
 		case protocol.SyncGroup, protocol.Heartbeat:
 			// In later versions kafka-go cannot read a refused sync, and misplaces a heartbeat's error.
@@ -114,10 +115,18 @@ func call[R protocol.Message](c *conn, request protocol.Message) (R, error) {
 }
 
 // exchange makes a request of kmsg's, in at most the version that it is set to. The reply's byte
-// slices point into the buffer, which the caller releases.
-func exchange[R kmsg.Response](c *conn, request kmsg.Request) (reply R, _ *buffer, err error) {
+// slices point into the buffer, which the caller releases. A tail is the content of the request's last
+// field, which is null bytes in the request itself. It is sent without being copied.
+func exchange[R kmsg.Response](c *conn, request kmsg.Request, tail ...byte) (reply R, _ *buffer, err error) {
 	request.SetVersion(min(request.GetVersion(), c.newest[request.Key()]))
-	if _, err := c.Write(formatter.AppendRequest(nil, request, 0)); err != nil {
+	head := formatter.AppendRequest(nil, request, 0)
+	parts := net.Buffers{head}
+	if len(tail) > 0 {
+		binary.BigEndian.PutUint32(head, uint32(len(head)-4+len(tail)))
+		binary.BigEndian.PutUint32(head[len(head)-4:], uint32(len(tail)))
+		parts = append(parts, tail)
+	}
+	if _, err := parts.WriteTo(c.socket); err != nil {
 		return reply, nil, linkError{err}
 	}
 	frame, err := c.readFrame()

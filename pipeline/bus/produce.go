@@ -2,6 +2,7 @@ package bus
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
@@ -11,9 +12,7 @@ import (
 	"time"
 
 	"github.com/segmentio/kafka-go"
-	"github.com/segmentio/kafka-go/protocol"
-	"github.com/segmentio/kafka-go/protocol/produce"
-	"github.com/segmentio/kafka-go/protocol/rawproduce"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/taplake/taplake/pipeline/record"
 )
@@ -50,32 +49,31 @@ func (b *Bus) write(ctx context.Context, topic string, partition int, messages [
 	if size > wrappedBytes {
 		return tooLarge()
 	}
-	set := newBuffer(4 + size)
-	defer set.release()
-	set.bytes = appendBatch(set.bytes[:4], messages, time.Now().UnixMilli())
-	binary.BigEndian.PutUint32(set.bytes, uint32(len(set.bytes)-4))
-	err := b.onLeader(ctx, topic, partition, requestTimeout, func(c *conn, _ Topic) error { return c.produce(topic, partition, set.bytes) })
+	batch := newBuffer(size)
+	defer batch.release()
+	batch.bytes = appendBatch(batch.bytes, messages, time.Now().UnixMilli())
+	err := b.onLeader(ctx, topic, partition, requestTimeout, func(c *conn, _ Topic) error { return c.produce(topic, partition, batch.bytes) })
 	if errors.Is(err, kafka.MessageSizeTooLarge) || errors.Is(err, kafka.RecordListTooLarge) {
 		return tooLarge()
 	}
 	return err
 }
 
-func (c *conn) produce(topic string, partition int, set []byte) error {
-	reply, err := call[*produce.Response](c, &rawproduce.Request{
-		Acks: int16(kafka.RequireAll), Timeout: adminTimeoutMs,
-		Topics: []rawproduce.RequestTopic{{Topic: topic, Partitions: []rawproduce.RequestPartition{{
-			Partition: int32(partition), RecordSet: protocol.RawRecordSet{Reader: bytes.NewReader(set)},
-		}}}},
-	})
+// produce sends the batch from where it is. In version 8, the last without tagged fields, it ends the request.
+func (c *conn) produce(topic string, partition int, batch []byte) error {
+	reply, frame, err := exchange[*kmsg.ProduceResponse](c, &kmsg.ProduceRequest{
+		Version: 8, Acks: int16(kafka.RequireAll), TimeoutMillis: adminTimeoutMs,
+		Topics: []kmsg.ProduceRequestTopic{{Topic: topic, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: int32(partition)}}}},
+	}, batch...)
 	if err != nil {
 		return err
 	}
+	defer frame.release()
 	if len(reply.Topics) != 1 || len(reply.Topics[0].Partitions) != 1 {
 		return errors.New("the broker did not acknowledge the batch")
 	}
 	result := reply.Topics[0].Partitions[0]
-	return detailedError(result.ErrorCode, result.ErrorMessage)
+	return detailedError(result.ErrorCode, *cmp.Or(result.ErrorMessage, new("")))
 }
 
 // appendBatch encodes messages as one uncompressed record batch.
