@@ -27,3 +27,7 @@ func encode(dst, src []byte) []byte {
 }
 
 func decode(dst, src []byte) ([]byte, error) { return decoder().DecodeAll(src, dst) }
+
+// The shortcuts need libzstd, so both decline.
+func skim(dst, _ []byte) (_ []byte, ok bool)       { return dst, false }
+func encodeJSON(dst, _ []byte) (_ []byte, ok bool) { return dst, false }

@@ -25,7 +25,8 @@ import (
 
 const everyKindRows = 60_000
 
-// everyKind has a column of each kind. The last is written in carried pages and ordinary ones by turns.
+// everyKind has a column of each kind. The last is written in carried pages and ordinary ones by turns,
+// and the documents fill enough pages for the shortcut of package compress.
 var everyKind = iceberg.Definition{
 	Name: control.TableName{Catalog: "main", Namespace: "трекер", Name: "Every Kind"},
 	Fields: row.Numbered(
@@ -33,7 +34,7 @@ var everyKind = iceberg.Definition{
 		row.Field{Name: "ratio", Kind: row.Double}, row.Field{Name: "even", Kind: row.Boolean}, row.Field{Name: "day", Kind: row.Date},
 		row.Field{Name: "seen", Kind: row.Timestamp}, row.Field{Name: "price", Kind: row.Decimal},
 		row.ListOf("items", row.Field{Kind: row.Struct, Fields: []row.Field{row.ListOf("sizes", row.Field{Kind: row.Long})}}),
-		row.Field{Name: "value", Kind: row.Binary},
+		row.Field{Name: "document", Kind: row.JSON}, row.Field{Name: "value", Kind: row.Binary},
 	),
 }
 
@@ -43,17 +44,18 @@ func everyKindRow(id int64) []any {
 	values := []any{
 		id, []any{"open", "閉", nil}[id%3], fmt.Sprintf("%s%06d", strings.Repeat("é", 18), id/2), []any{0.5, math.NaN(), nil}[id%3], id%2 == 0,
 		time.Unix(id%10*86_400, 0), time.UnixMicro(id), price,
-		[]any{nil, []any{}, []any{nil, []any{[]any{id, nil}}}}[id%3], nil,
+		[]any{nil, []any{}, []any{nil, []any{[]any{id, nil}}}}[id%3],
+		fmt.Sprintf(`{"id":%d,"hash":"%016x","owner":{"name":"user %d"}}`, id, uint64(id)*0x9e3779b97f4a7c15, id%100), nil,
 	}
 	if id%5 > 0 {
-		values[9] = fmt.Append(nil, id)
+		values[10] = fmt.Append(nil, id)
 	}
 	return values
 }
 
 // fillEveryKind also deletes the row whose ID is 0.
 func fillEveryKind(t *testing.T, lake *laketest.Lake) {
-	const run, last = 1000, 9
+	const run, last = 1000, 10
 	laketest.Check(t, lake.Ensure(t.Context(), everyKind))
 	session := harness.Must(lake.Open(t.Context(), "main", "a")).Get(t)
 	defer session.Close()
@@ -105,6 +107,7 @@ func TestIntegrationTrinoReadsEveryKind(t *testing.T) {
 			`even = (id % 2 = 0)`: everyKindRows - 1, `day = DATE '1970-01-10'`: 6000, `price = 0.99`: 600,
 			`seen >= TIMESTAMP '1970-01-01 00:00:00.059990 UTC'`: 10, `items IS NULL`: 19_999, `cardinality(items) = 0`: 20_000,
 			`element_at(items, 1) IS NULL AND element_at(items, 2).sizes[1] = id`: 20_000,
+			`json_extract_scalar(document, '$.id') = CAST(id AS varchar)`:         everyKindRows - 1,
 			`from_utf8(value) = CAST(id AS varchar)`:                              48_000, `value IS NULL`: 11_999,
 		} {
 			query := `SELECT count(*) FROM ` + catalog + `."трекер"."every kind" WHERE ` + condition
