@@ -6,13 +6,15 @@ import (
 	"math/bits"
 	"slices"
 
+	"github.com/taplake/taplake/pipeline/compress"
 	"github.com/taplake/taplake/pipeline/row"
 )
 
 const (
 	// pageValues closes a page whose values are mostly nulls or dictionary indexes.
 	pageValues = 20_000
-	// indexBytes is how many PLAIN bytes gather before they are looked up in the dictionary.
+	// indexBytes is how many PLAIN bytes gather before they are looked up in the dictionary. More gather
+	// for a large one, so that bringing it into the cache pays.
 	indexBytes = 16 << 10
 )
 
@@ -30,7 +32,8 @@ type column struct {
 	dictionary dictionary
 	indexing   bool // values still go through the dictionary
 	pages      rope
-	sealing    *sealed // the page after those, if it is being compressed
+	sealing    *sealed         // the page after those, if it is being compressed
+	series     compress.Series // of the PLAIN pages
 	chunk      chunk
 
 	field      *row.Field
@@ -85,7 +88,7 @@ func (c *column) size() int64 {
 
 // settle closes the open page if it is full.
 func (c *column) settle() {
-	if c.indexing && len(c.plain) >= indexBytes {
+	if c.indexing && len(c.plain) >= min(max(indexBytes, 2*c.dictionary.size()), c.pageBytes) {
 		c.index()
 	}
 	if c.present+len(c.defs) >= pageValues || len(c.plain) >= c.pageBytes {
@@ -167,7 +170,11 @@ func appendLevels(page []byte, values []uint8, highest uint8) []byte {
 // addPage stores a page of the first count levels, and releases its buffer.
 func (c *column) addPage(count int, encoding int, page []byte) {
 	c.collect()
-	if c.sealing = seal(pageHeader{kind: dataPageV1, values: count, encoding: encoding}, page); c.sealing.done == nil {
+	var series *compress.Series
+	if encoding == encodingPlain {
+		series = &c.series
+	}
+	if c.sealing = seal(pageHeader{kind: dataPageV1, values: count, encoding: encoding}, page, series); c.sealing.done == nil {
 		c.collect()
 	}
 	c.dropLevels(count)
@@ -230,7 +237,7 @@ func (c *column) endChunk(body *rope) chunk {
 	start := body.size
 	if c.chunk.indexPages > 0 {
 		c.chunk.DictPageOffset = start
-		c.store(body, seal(pageHeader{kind: dictionaryPage, values: c.dictionary.entries, encoding: encodingPlain}, c.dictionary.plain))
+		c.store(body, seal(pageHeader{kind: dictionaryPage, values: c.dictionary.entries, encoding: encodingPlain}, c.dictionary.plain, nil))
 	} else {
 		putBuffer(c.dictionary.plain)
 	}

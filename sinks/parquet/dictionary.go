@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/binary"
 	"hash/maphash"
+	"slices"
 )
 
 const (
@@ -50,6 +51,7 @@ func valueSize(plain []byte, width int) int {
 // The entries are then as they were before the call, and no more can be added.
 func (d *dictionary) index(indexes []uint16, plain []byte) ([]uint16, bool) {
 	entries, size := d.entries, len(d.plain)
+	indexes, plain = d.indexRun(indexes, plain)
 	var group [lookups]lookup
 	for len(plain) > 0 {
 		n := 0
@@ -57,9 +59,7 @@ func (d *dictionary) index(indexes []uint16, plain []byte) ([]uint16, bool) {
 			value := plain[:valueSize(plain, d.width)]
 			group[n], plain = lookup{value, maphash.Bytes(hashSeed, value)}, plain[len(value):]
 		}
-		if 2*(d.entries+n) > len(d.slots) {
-			d.rehash()
-		}
+		d.reserve(n)
 		d.warm(group[:n])
 		for i := range group[:n] {
 			indexes = append(indexes, d.find(&group[i]))
@@ -73,6 +73,25 @@ func (d *dictionary) index(indexes []uint16, plain []byte) ([]uint16, bool) {
 		return nil, false
 	}
 	return indexes, true
+}
+
+// indexRun takes all of plain if that is one value over and over, as many a column is.
+func (d *dictionary) indexRun(indexes []uint16, plain []byte) (_ []uint16, rest []byte) {
+	if len(plain) == 0 {
+		return indexes, plain
+	}
+	size := valueSize(plain, d.width)
+	if !bytes.Equal(plain[size:], plain[:len(plain)-size]) {
+		return indexes, plain
+	}
+	d.reserve(1)
+	number, count := d.find(&lookup{plain[:size], maphash.Bytes(hashSeed, plain[:size])}), len(plain)/size
+	d.seen += count
+	indexes = slices.Grow(indexes, count)
+	for range count {
+		indexes = append(indexes, number)
+	}
+	return indexes, nil
 }
 
 func (d *dictionary) pays() bool {
@@ -122,7 +141,11 @@ func (d *dictionary) find(l *lookup) uint16 {
 	}
 }
 
-func (d *dictionary) rehash() {
+// reserve makes room for n more entries, which is at most lookups.
+func (d *dictionary) reserve(n int) {
+	if 2*(d.entries+n) <= len(d.slots) {
+		return
+	}
 	d.slots = make([]slot, max(4*lookups, 2*len(d.slots)))
 	mask := uint64(len(d.slots) - 1)
 	for number, start := 0, 0; number < d.entries; number++ {

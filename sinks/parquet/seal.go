@@ -15,14 +15,16 @@ var sealers = make(chan struct{}, runtime.GOMAXPROCS(0))
 // sealed is a page on its way through zstd. It is packed once done is closed, or if that is nil.
 type sealed struct {
 	header pageHeader
+	series *compress.Series
 	packed []byte
 	done   chan struct{}
 }
 
-// seal compresses a page, on another processor if one may be free, and releases its buffer.
-func seal(header pageHeader, page []byte) *sealed {
+// seal compresses a page, on another processor if one may be free, and releases its buffer. The series
+// is in use until the page is packed.
+func seal(header pageHeader, page []byte, series *compress.Series) *sealed {
 	header.plainBytes = len(page)
-	s := &sealed{header: header}
+	s := &sealed{header: header, series: series}
 	if len(page) >= asideBytes {
 		select {
 		case sealers <- struct{}{}:
@@ -41,7 +43,7 @@ func seal(header pageHeader, page []byte) *sealed {
 }
 
 func (s *sealed) compress(page []byte) {
-	s.packed = compress.Zstd(getBuffer(len(page)+len(page)/128+128), page)
+	s.packed = s.series.Zstd(getBuffer(len(page)+len(page)/128+128), page)
 	putBuffer(page)
 }
 

@@ -20,9 +20,9 @@ const (
 	// settleBytes is how much is appended between two looks at the columns for full pages.
 	settleBytes = 48 << 10
 	// A page's PLAIN values are cut at an equal share of openPagesBytes, within these bounds.
-	openPagesBytes = 6 << 20
+	openPagesBytes = 12 << 20
 	minPageBytes   = 24 << 10
-	maxPageBytes   = 192 << 10
+	maxPageBytes   = 480 << 10
 )
 
 // Options tune a Writer.
@@ -85,6 +85,7 @@ func NewWriter(fields []row.Field, options Options) *Writer {
 	for _, c := range w.columns {
 		c.pageBytes = min(maxPageBytes, max(minPageBytes, openPagesBytes/len(w.columns)))
 		c.fullBounds = options.FullBounds
+		c.series.JSON = c.field.Kind == row.JSON || c.field.Kind == row.Binary // as raw values usually are
 		c.startChunk()
 	}
 	return w
