@@ -7,7 +7,6 @@
 package batch
 
 import (
-	"encoding/binary"
 	"fmt"
 
 	"github.com/zeebo/xxh3"
@@ -18,7 +17,7 @@ import (
 )
 
 // Format is the version of the encoding, which is the first byte of a batch.
-const Format = 1
+const Format = 2
 
 // ShardOf is the shard that owns a key: its XXH3-64, with no seed, modulo the number of shards.
 func ShardOf(key []byte, shards int) int {
@@ -83,8 +82,7 @@ type Record struct {
 	MessageKey, Headers []byte
 	NullValue           bool
 
-	valueAt  int
-	abridged bool
+	valueAt, valueEnd int
 }
 
 // Value is the value of one of b's messages. The first call decompresses them all.
@@ -98,6 +96,5 @@ func (b *Batch) Value(r *Record) ([]byte, error) {
 			return nil, fmt.Errorf("values of a checked batch: %w", err)
 		}
 	}
-	start := r.valueAt + 4
-	return b.plain[start : start+int(binary.LittleEndian.Uint32(b.plain[r.valueAt:]))], nil
+	return b.plain[r.valueAt:r.valueEnd], nil
 }

@@ -2,9 +2,13 @@ package batch
 
 import (
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"reflect"
+	"strings"
 	"testing"
+
+	"github.com/zeebo/xxh3"
 
 	"github.com/taplake/taplake/pipeline/record"
 	"github.com/taplake/taplake/pipeline/row"
@@ -48,8 +52,8 @@ func TestRecordsSurvive(t *testing.T) {
 		Refusals: []record.Refusal{{Reason: record.TooLarge, Message: "why"}}, Undeclared: []string{"/a", "/b"},
 	}
 	builder := NewBuilder(1)
-	builder.Add(&record.Message{Offset: 1}, &record.Verdict{Kind: record.Delete})
-	builder.Add(&record.Message{Offset: 2, Key: []byte{}, Value: large, Headers: []record.Header{{Key: "h"}}}, &verdict)
+	builder.Add(&record.Message{Offset: 1, Timestamp: 50}, &record.Verdict{Kind: record.Delete})
+	builder.Add(&record.Message{Offset: 7, Timestamp: -1, Key: []byte{}, Value: large, Headers: []record.Header{{Key: "h"}}}, &verdict)
 	var b Batch
 	if err := b.Decode(builder.Finish(Header{})[0]); err != nil {
 		t.Fatal(err)
@@ -58,7 +62,7 @@ func TestRecordsSurvive(t *testing.T) {
 		t.Errorf("nulls came back as %+v", r)
 	}
 	r := &b.Records[1]
-	if !reflect.DeepEqual(r.Verdict, verdict) || row.IsNull(r.MessageKey) {
+	if !reflect.DeepEqual(r.Verdict, verdict) || row.IsNull(r.MessageKey) || r.Offset != 7 || r.Timestamp != -1 {
 		t.Errorf("got %+v, want %+v", r.Verdict, verdict)
 	}
 	if headers := row.DecodeValue(r.Headers, &HeadersField); !reflect.DeepEqual(headers, []any{[]any{"h", nil}}) {
@@ -76,6 +80,19 @@ func TestDamageIsNoticed(t *testing.T) {
 		if err := new(Batch).Decode(m); !errors.Is(err, ErrDamaged) {
 			t.Errorf("%q: %v", m, err)
 		}
+	}
+}
+
+func TestAnotherFormatIsNamed(t *testing.T) {
+	inFormat := func(format byte) error {
+		message := []byte{format}
+		return new(Batch).Decode(binary.LittleEndian.AppendUint64(message, xxh3.Hash(message)))
+	}
+	if err := inFormat(Format - 1); !errors.Is(err, ErrOutdated) {
+		t.Errorf("an older batch: %v", err)
+	}
+	if err := inFormat(Format + 1); err == nil || !strings.Contains(err.Error(), "upgrade merge") {
+		t.Errorf("a newer batch: %v", err)
 	}
 }
 

@@ -4,32 +4,31 @@ import (
 	"encoding/binary"
 	"maps"
 	"slices"
-	"strings"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/taplake/taplake/pipeline/compress"
 	"github.com/taplake/taplake/pipeline/record"
-	"github.com/taplake/taplake/pipeline/row"
 )
-
-// copiedPayload is the largest refused value that a batch holds a second, uncompressed copy of. The
-// copy saves merge from decompressing every value for the sake of one.
-const copiedPayload = 64 << 10
 
 // Builder gathers checked messages of one partition, in offset order, into a batch for each shard.
 type Builder struct {
-	parts   []part
-	runs    []Run
-	ends    []End
-	size    int
-	scratch []byte
+	// Series, if set, compresses the messages' values.
+	Series *compress.Series
+
+	parts    []part
+	runs     []Run
+	ends     []End
+	size     int
+	scratch  []byte
+	abridged abridgement
 }
 
 // part is one shard's share.
 type part struct {
 	count           int
 	records, values []byte
+	last            place
 	paths           map[string]int
 	out             []byte
 }
@@ -77,82 +76,7 @@ func (b *Builder) add(p *part, m *record.Message, v *record.Verdict) {
 	const overhead = 64
 	b.size += len(m.Key) + max(len(m.Value), len(v.Rows)) + overhead
 	p.count++
-	w := wire(p.records)
-	w.number(m.Offset)
-	w.number(m.Timestamp)
-	w = appendNullable(w, m.Key)
-	b.scratch = appendHeaders(b.scratch[:0], m.Headers)
-	w.bytes(b.scratch)
-	if m.Value == nil {
-		w.number(-1)
-	} else {
-		w.number(int64(len(p.values)))
-		p.values = append(binary.LittleEndian.AppendUint32(p.values, uint32(len(m.Value))), m.Value...)
-	}
-	w = append(w, byte(v.Kind))
-	w.number(v.Load)
-	if w.flag(v.Seq != record.NoSeq); v.Seq != record.NoSeq {
-		w.number(v.Seq)
-	}
-	w.bytes(v.Key)
-	w.bytes(v.Order)
-	w.flag(v.InvalidOrder)
-	w = binary.LittleEndian.AppendUint64(w, v.Fingerprint)
-	w = b.appendRows(w, v, m.Value)
-	w.number(int64(len(v.Refusals)))
-	for _, r := range v.Refusals {
-		if !r.Replaced && len(m.Value) <= copiedPayload {
-			r.Replaced, r.Payload = true, m.Value
-		}
-		w.bytes([]byte(r.Reason))
-		w.bytes([]byte(r.Message))
-		w.flag(r.Replaced)
-		w = appendNullable(w, r.Payload)
-	}
-	w.number(int64(len(v.Undeclared)))
-	for _, path := range v.Undeclared {
-		w.number(int64(p.pathIndex(path)))
-	}
-	p.records = w
-}
-
-func (b *Builder) appendRows(w wire, v *record.Verdict, value []byte) wire {
-	rows, abridged := appendAbridged(b.scratch[:0], v, value)
-	b.scratch = rows
-	if !abridged {
-		rows = v.Rows
-	}
-	w.flag(abridged)
-	w.bytes(rows)
-	return w
-}
-
-func (p *part) pathIndex(path string) int {
-	i, ok := p.paths[path]
-	if !ok {
-		if p.paths == nil {
-			p.paths = map[string]int{}
-		}
-		i = len(p.paths)
-		p.paths[strings.Clone(path)] = i
-	}
-	return i
-}
-
-func appendNullable(b, value []byte) []byte {
-	if value == nil {
-		return row.AppendNull(b)
-	}
-	return row.AppendBytes(b, value)
-}
-
-func appendHeaders(b []byte, headers []record.Header) []byte {
-	b = row.AppendList(b, len(headers))
-	for _, h := range headers {
-		b = row.AppendBytes(row.AppendStruct(b), strings.ToValidUTF8(h.Key, "\uFFFD"))
-		b = appendNullable(b, h.Value)
-	}
-	return b
+	b.addRecord(p, m, v)
 }
 
 // Finish encodes each shard's batch and empties the builder. The batches are valid until the next Finish.
@@ -160,7 +84,7 @@ func (b *Builder) Finish(h Header) [][]byte {
 	b.scratch = b.appendShared(b.scratch[:0], h)
 	batches := make([][]byte, len(b.parts))
 	for i := range b.parts {
-		batches[i] = b.parts[i].finish(b.scratch)
+		batches[i] = b.parts[i].finish(b.scratch, b.Series)
 	}
 	b.runs, b.ends, b.size = b.runs[:0], nil, 0
 	return batches
@@ -196,7 +120,7 @@ func (b *Builder) appendShared(w wire, h Header) []byte {
 	return w
 }
 
-func (p *part) finish(shared []byte) []byte {
+func (p *part) finish(shared []byte, series *compress.Series) []byte {
 	w := wire(append(p.out[:0], shared...))
 	paths := make([]string, len(p.paths))
 	for path, i := range p.paths {
@@ -207,13 +131,13 @@ func (p *part) finish(shared []byte) []byte {
 		w.bytes([]byte(path))
 	}
 	w.number(int64(p.count))
-	w = append(w, p.records...)
+	w.bytes(p.records)
 	w.number(int64(len(p.values)))
 	if len(p.values) > 0 {
-		w = compress.Zstd(w, p.values)
+		w = series.Zstd(w, p.values)
 	}
 	p.out = binary.LittleEndian.AppendUint64(w, xxh3.Hash(w))
-	p.count, p.records, p.values = 0, p.records[:0], p.values[:0]
+	p.count, p.records, p.values, p.last = 0, p.records[:0], p.values[:0], place{}
 	clear(p.paths)
 	return p.out
 }

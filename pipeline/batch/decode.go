@@ -7,13 +7,13 @@ import (
 	"slices"
 
 	"github.com/zeebo/xxh3"
-
-	"github.com/taplake/taplake/pipeline/record"
-	"github.com/taplake/taplake/pipeline/row"
 )
 
-// ErrDamaged says that a message is not a whole batch.
-var ErrDamaged = errors.New("a message on the checked topic is not a whole batch")
+// Of these messages, check must send the records again.
+var (
+	ErrDamaged  = errors.New("a message on the checked topic is not a whole batch")
+	ErrOutdated = errors.New("a batch on the checked topic is from an older check; upgrade any that still runs")
+)
 
 // Decode reads a message into b, reusing b's memory.
 func (b *Batch) Decode(message []byte) error {
@@ -22,7 +22,10 @@ func (b *Batch) Decode(message []byte) error {
 	if end < 1 || xxh3.Hash(message[:end]) != binary.LittleEndian.Uint64(message[end:]) {
 		return ErrDamaged
 	}
-	if message[0] != Format {
+	if message[0] < Format {
+		return ErrOutdated
+	}
+	if message[0] > Format {
 		return fmt.Errorf("check sends batches of format %d, and this merge reads format %d: upgrade merge", message[0], Format)
 	}
 	w := wire(message[1:end])
@@ -43,13 +46,16 @@ func (b *Batch) Decode(message []byte) error {
 		paths[i] = string(w.takeBytes())
 	}
 	count := int(w.takeNumber())
-	b.Records = slices.Grow(b.Records[:0], count)[:count]
-	for i := range b.Records {
-		w.takeRecord(&b.Records[i], paths)
-	}
+	records := wire(w.takeBytes())
 	b.PlainBytes = int(w.takeNumber())
-	b.Values = w
-	return b.restoreRows()
+	b.Values, b.rows, b.Records = w, b.rows[:0], slices.Grow(b.Records[:0], count)[:count]
+	var last place
+	for i := range b.Records {
+		if err := b.takeRecord(&records, &b.Records[i], &last, paths); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (w *wire) takeEnd() End {
@@ -63,28 +69,4 @@ func (w *wire) takeEnd() End {
 		e.Barrier[partition] = w.takeNumber()
 	}
 	return e
-}
-
-func (w *wire) takeRecord(r *Record, paths []string) {
-	r.Offset, r.Timestamp = w.takeNumber(), w.takeNumber()
-	r.MessageKey, r.Headers = w.takeNullable(), w.takeBytes()
-	r.valueAt = int(w.takeNumber())
-	r.NullValue = r.valueAt < 0
-	r.Kind, r.Load, r.Seq = record.Kind(w.take(1)[0]), w.takeNumber(), record.NoSeq
-	if w.takeFlag() {
-		r.Seq = w.takeNumber()
-	}
-	r.Key, r.Order, r.InvalidOrder = w.takeBytes(), w.takeBytes(), w.takeFlag()
-	r.Fingerprint = binary.LittleEndian.Uint64(w.take(8))
-	r.abridged, r.Rows = w.takeFlag(), w.takeBytes()
-	r.Refusals, r.Undeclared = r.Refusals[:0], r.Undeclared[:0]
-	for range w.takeNumber() {
-		r.Refusals = append(r.Refusals, record.Refusal{
-			Reason: record.Reason(w.takeBytes()), Message: string(w.takeBytes()),
-			Replaced: w.takeFlag(), Payload: row.BytesOf(w.takeNullable()),
-		})
-	}
-	for range w.takeNumber() {
-		r.Undeclared = append(r.Undeclared, paths[w.takeNumber()])
-	}
 }

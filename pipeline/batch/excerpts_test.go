@@ -8,32 +8,39 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/taplake/taplake/pipeline/record"
+	"github.com/taplake/taplake/pipeline/row"
 )
 
-func TestRowsSurviveWhateverTheirExcerptsSay(t *testing.T) {
+// Sizes and distances lie on both sides of what one step can say.
+func TestAbridgedRowsSurvive(t *testing.T) {
+	noise := make([]byte, 5*mostMoved)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise) // it never fails
+	size := rapid.OneOf(rapid.IntRange(0, slack+2), rapid.IntRange(mostTaken-1, mostTaken+1), rapid.IntRange(0, len(noise)))
 	var b Batch
 	rapid.Check(t, func(t *rapid.T) {
-		builder, sent := NewBuilder(1), [][]byte{}
+		builder, sent := NewBuilder(1), []record.Verdict{}
 		for range rapid.IntRange(1, 5).Draw(t, "records") {
-			value := rapid.SliceOfN(rapid.Byte(), 1, 200).Draw(t, "value")
-			var v record.Verdict
-			for range rapid.IntRange(0, 6).Draw(t, "excerpts") {
-				v.Rows = append(v.Rows, rapid.SliceOfN(rapid.Byte(), 0, 5).Draw(t, "between")...)
+			value := noise[:size.Draw(t, "value")]
+			v := record.Verdict{Key: []byte("key")}
+			for range rapid.IntRange(0, 8).Draw(t, "excerpts") {
+				v.Rows = append(v.Rows, noise[:size.Draw(t, "between")]...)
 				from := rapid.IntRange(0, len(value)).Draw(t, "from")
-				text := value[from:rapid.IntRange(from, len(value)).Draw(t, "to")]
-				wrong := rapid.SampledFrom([]int{0, 0, 0, 1, 500}).Draw(t, "wrong")
-				v.Excerpts = append(v.Excerpts, record.Excerpt{At: int32(len(v.Rows)), From: int32(from + wrong), Size: int32(len(text))})
-				v.Rows = append(v.Rows, text...)
+				text := value[from:min(from+size.Draw(t, "size"), len(value))]
+				v.Excerpts = append(v.Excerpts, record.Excerpt{At: int32(len(v.Rows)), From: int32(from), Size: int32(len(text))})
+				if v.Rows = append(v.Rows, text...); rapid.Bool().Draw(t, "is the key") {
+					v.Key = text
+				}
 			}
-			builder.Add(&record.Message{Value: value}, &v)
-			sent = append(sent, v.Rows)
+			builder.Add(&record.Message{Key: []byte("key"), Value: value}, &v)
+			sent = append(sent, v)
 		}
 		if err := b.Decode(builder.Finish(Header{})[0]); err != nil {
 			t.Fatal(err)
 		}
 		for i, want := range sent {
-			if got := b.Records[i].Rows; !bytes.Equal(got, want) {
-				t.Fatalf("record %d has the rows %x, want %x", i, got, want)
+			got := b.Records[i]
+			if !bytes.Equal(got.Rows, want.Rows) || !bytes.Equal(got.Key, want.Key) || string(row.BytesOf(got.MessageKey)) != "key" {
+				t.Fatalf("record %d has other rows or keys", i)
 			}
 		}
 	})
@@ -43,8 +50,8 @@ func TestAnExcerptIsSentOnce(t *testing.T) {
 	value := make([]byte, 10_000)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(value) // it never fails
 	builder := NewBuilder(1)
-	builder.Add(&record.Message{Value: value}, &record.Verdict{Rows: value, Excerpts: []record.Excerpt{{Size: int32(len(value))}}})
-	if size := len(builder.Finish(Header{})[0]); size > len(value)+200 {
+	builder.Add(&record.Message{Key: value, Value: value}, &record.Verdict{Key: value, Rows: value, Excerpts: []record.Excerpt{{Size: int32(len(value))}}})
+	if size := len(builder.Finish(Header{})[0]); size > len(value)+300 {
 		t.Errorf("a batch of %d bytes for a value of %d", size, len(value))
 	}
 }

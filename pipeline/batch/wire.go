@@ -11,6 +11,8 @@ type wire []byte
 
 func (w *wire) number(n int64) { *w = binary.AppendVarint(*w, n) }
 
+func (w *wire) size(n int) { *w = binary.AppendUvarint(*w, uint64(n)) }
+
 func (w *wire) bytes(b []byte) { *w = append(binary.AppendUvarint(*w, uint64(len(b))), b...) }
 
 func (w *wire) flag(set bool) {

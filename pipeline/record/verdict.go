@@ -48,7 +48,7 @@ type Verdict struct {
 	// Rows has the rows of an Upsert, the main table's first and the others by table and ordinal.
 	// AppendRow writes it and NextRow reads it.
 	Rows []byte
-	// Excerpts has, in order, parts of Rows that are likely to stand in the message's value too.
+	// Excerpts has, in order, parts of Rows that stand in the message's value too.
 	Excerpts []Excerpt
 	// Refusals has one entry for a Refused message, and one for each quarantined element of an Upsert.
 	Refusals []Refusal

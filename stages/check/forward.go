@@ -16,6 +16,7 @@ import (
 func (p *pass) forward(ctx context.Context, fetched bus.Fetched) error {
 	pool := p.builders.pool(p.tap.Shards)
 	builder, checker := pool.Get().(*batch.Builder), p.program.checker()
+	builder.Series = &p.values
 	var refused []record.Message
 	bytes := 0
 	for i := range fetched.Messages {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/taplake/taplake/pipeline/bus"
+	"github.com/taplake/taplake/pipeline/compress"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/worker"
 )
@@ -20,6 +21,7 @@ type pass struct {
 	partition int
 	source    control.Source
 	program   *program
+	values    compress.Series
 	// next is the offset after the last batch that every shard was sent.
 	next int64
 	ledger
@@ -33,7 +35,7 @@ func (s *stage) runPartition(ctx context.Context, tap control.Tap, partition int
 		} else if err != nil {
 			return err
 		}
-		p := &pass{stage: s, tap: now, partition: partition}
+		p := &pass{stage: s, tap: now, partition: partition, values: compress.Series{JSON: true}}
 		if err = p.start(ctx); err == nil {
 			err = p.read(ctx)
 		}

@@ -30,7 +30,8 @@ func (c *consumer) take(ctx context.Context, a *arrival) error {
 	if err == nil {
 		err = c.apply(ctx, a)
 	}
-	if errors.Is(err, shard.ErrGap) || errors.Is(err, batch.ErrDamaged) || errors.Is(err, bus.ErrOutOfRange) {
+	if errors.Is(err, shard.ErrGap) || errors.Is(err, batch.ErrDamaged) || errors.Is(err, batch.ErrOutdated) ||
+		errors.Is(err, bus.ErrOutOfRange) {
 		err = c.rewind(ctx, err)
 	}
 	if err == nil {

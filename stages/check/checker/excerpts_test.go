@@ -33,6 +33,16 @@ func TestExcerptsGoAroundEscapesAndFrames(t *testing.T) {
 	}
 }
 
+func TestJSONThatWasMendedIsNoExcerpt(t *testing.T) {
+	c := checkerOf(t, planOf(t, `schema: {properties: {id: $s, extra: {x-json: true}}}`), Options{})
+	for _, extra := range []string{`{"twice":1,"twice":2}`, `["half \ud800 a pair"]`} {
+		value := []byte(`{"id":"a long key","extra":` + extra + `}`)
+		if got := excerpted(t, c.Check(&record.Message{Value: value}), value); !slices.Equal(got, []string{"a long key"}) {
+			t.Errorf("%q are excerpts of %s", got, value)
+		}
+	}
+}
+
 func TestExcerptsAreExact(t *testing.T) {
 	c := checkerOf(t, planOf(t, issueTap), Options{})
 	messages, _ := workloads[0].messages(200)

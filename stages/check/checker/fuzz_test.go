@@ -28,6 +28,7 @@ func FuzzCheck(f *testing.F) {
 	f.Add([]byte(`{"id":1,"v":1.5,"d":"1.25","day":"8 Mar 2026 07:30 GMT","n":2.5,"mail":"a@example.com","j":[[1],"a",{},"https://example.com/%20"]}`), []byte{}, "")
 	f.Add([]byte(`{"id":2e0,"o":{"a":1,"b":2,"l":[{"s":"\u00e9\ud800"},1]},"kids":[{"at":"2026-01-02T03:04:05.6+07:00","n":"x"},{}],"secret":"x"}`), []byte{}, "")
 	f.Add([]byte("\x00\x00\x00\x00\x01{\"gone\":true,\"secret\":1,\"secret\":2}"), []byte{}, "")
+	f.Add([]byte(`{"id":1,"j":[{"twice":1,"twice":2},"half \udc00 a pair"],"mail":"a@example.com"}`), []byte{}, "")
 	f.Add([]byte{}, []byte(`"7"`), record.OpDelete)
 	f.Add([]byte(`{"full":true,"count":1}`), []byte{}, record.OpLoadEnd)
 	f.Fuzz(func(t *testing.T, value, key []byte, op string) {
@@ -38,6 +39,7 @@ func FuzzCheck(f *testing.F) {
 		for _, c := range checkers {
 			before := bytes.Clone(value)
 			v := c.Check(m)
+			excerpted(t, v, value)
 			lines := describe(c.plan, v)
 			if problem := inconsistency(v, value); problem != "" || !bytes.Equal(before, value) {
 				t.Fatalf("%s, or the message changed:\n%s", problem, strings.Join(lines, "\n"))

@@ -5,14 +5,12 @@ import (
 	"slices"
 	"unicode/utf8"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/taplake/taplake/pipeline/limits"
 )
 
 // padding is the zero bytes after the document. No token may hold one, so every loop stops there
-// without testing for the end, and a word can be loaded at any place.
-const padding = 8
+// without testing for the end, and a guess can be compared at any place.
+const padding = guessBytes
 
 // failed is the position that a step returns once it has set Tape.err.
 const failed = -1
@@ -29,7 +27,7 @@ func (e *Error) Error() string { return fmt.Sprintf("%s at byte %d", e.problem, 
 
 // Parse reads a document of less than a gigabyte, which it copies. The error is valid until the next call.
 func (t *Tape) Parse(document []byte) *Error {
-	t.size, t.lossy = len(document), false
+	t.size, t.lossy, t.mended = len(document), false, false
 	if !utf8.Valid(document) {
 		t.err = Error{problem: "text that is not UTF-8", offset: validPrefix(document)}
 		return &t.err
@@ -40,6 +38,7 @@ func (t *Tape) Parse(document []byte) *Error {
 		return &t.err
 	}
 	if t.names.blankRepeats(t.buf) {
+		t.mended = true
 		t.parse()
 	}
 	return nil
@@ -142,21 +141,18 @@ func (t *Tape) object(v Value, i, depth int) int {
 	if i = skipSpace(b, i+1); b[i] == '}' {
 		return i + 1
 	}
-	for names := uint64(0); ; i = skipSpace(b, i+1) {
-		if b[i] != '"' {
-			return t.fail(i, "no member name")
-		}
+	own := t.tokens[v].nameHash >> 32
+	for names, previous := uint64(0), uint64(0); ; i = skipSpace(b, i+1) {
 		tok := t.push()
 		tok.parent, tok.at = v, int32(i)
-		if tok.nameStart, tok.nameEnd, i = t.text(i + 1); i == failed {
+		if g := &t.guesses[(own+previous)%uint64(len(t.guesses))]; g.standsAt(b[i:]) {
+			tok.nameStart, tok.nameEnd, tok.nameHash = int32(i+1), int32(i+g.size-2), g.hash
+			i += g.size
+		} else if i = t.name(tok, i, g); i == failed {
 			return failed
 		}
-		tok.nameHash = xxh3.Hash(t.buf[tok.nameStart:tok.nameEnd])
-		names += tok.nameHash
-		if i = skipSpace(b, i); b[i] != ':' {
-			return t.fail(i, "no colon after a member name")
-		}
-		if i = t.value(skipSpace(b, i+1), depth); i == failed {
+		names, previous = names+tok.nameHash, tok.nameHash
+		if i = t.value(skipSpace(b, i), depth); i == failed {
 			return failed
 		}
 		if i = skipSpace(b, i); b[i] == '}' {
@@ -178,7 +174,7 @@ func (t *Tape) array(v Value, i, depth int) int {
 	}
 	for ordinal := int32(0); ; ordinal, i = ordinal+1, skipSpace(b, i+1) {
 		tok := t.push()
-		tok.parent, tok.nameStart = v, ordinal
+		tok.parent, tok.nameStart, tok.nameHash = v, ordinal, t.tokens[v].nameHash
 		if i = t.value(i, depth); i == failed {
 			return failed
 		}

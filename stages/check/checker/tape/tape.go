@@ -41,10 +41,10 @@ const (
 
 // token describes one value. Its ranges are of Tape.buf.
 type token struct {
-	nameHash           uint64
-	start, end         int32 // a string's content, or any other value's JSON
-	nameStart, nameEnd int32 // a member's name; nameStart is an element's ordinal
-	at                 int32 // where a member begins in the document
+	nameHash           uint64 // an element has that of its array
+	start, end         int32  // a string's content, or any other value's JSON
+	nameStart, nameEnd int32  // a member's name; nameStart is an element's ordinal
+	at                 int32  // where a member begins in the document
 	next, parent       Value
 	kind               Kind
 }
@@ -52,13 +52,15 @@ type token struct {
 // Tape is a parsed document. The zero Tape is ready for Parse.
 type Tape struct {
 	// buf has a copy of the document, then padding, then each string that had escapes, decoded.
-	buf    []byte
-	tokens []token
-	runs   []Run // of the strings that were decoded; At is a place in buf
-	size   int
-	err    Error
-	names  nameCheck
-	lossy  bool
+	buf     []byte
+	tokens  []token
+	runs    []Run // of the strings that were decoded; At is a place in buf
+	size    int
+	err     Error
+	names   nameCheck
+	guesses guesses
+	lossy   bool
+	mended  bool // the copy no longer has all the document's bytes
 }
 
 // Len is one more than the last Value.

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"unicode/utf8"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/taplake/taplake/pipeline/limits"
 )
 
@@ -62,6 +64,25 @@ func standard(document []byte) (value any) {
 var hugeExponent = regexp.MustCompile(`e-?\d{9}`)
 
 // FuzzParse holds the parser against encoding/json.
+// Each document has, where the one before had a name, something that is nearly that name.
+func TestAnEarlierDocumentChangesNoName(t *testing.T) {
+	var tape Tape
+	for _, document := range []string{
+		`{"name":1}`, `{"name":2}`, `{"names":1}`, `{"nam":1}`, `{"nam" :1}`, `{"n\u0061m":1}`, `{"n\u0061m":2}`, `{"":1}`, `{"":2}`,
+		`{"twenty-one characters":1}`, `{"twenty-one characterz":1}`, `{"twenty-one characterz!":1}`, `{"twenty-one characterz?":1}`,
+	} {
+		if err := tape.Parse([]byte(document)); err != nil {
+			t.Fatalf("%s: %v", document, err)
+		}
+		if got := tape.toGo(Root); !reflect.DeepEqual(got, standard([]byte(document))) || tape.NameHash(Root+1) != xxh3.Hash(tape.Name(Root+1)) {
+			t.Errorf("%s was read as %v", document, got)
+		}
+		if cut := document[:len(document)-3]; tape.Parse([]byte(cut)) == nil {
+			t.Errorf("%s was read", cut)
+		}
+	}
+}
+
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
 		`{"a":[1,-0.5e+3,true,false,null],"b":{"c":"d\n\u00e9\ud83d\ude00\/"}}`, ` [ { } , [ ] ] `, `"\ud800x\udc00\ud800\u0041"`,

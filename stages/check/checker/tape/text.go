@@ -65,12 +65,14 @@ func (t *Tape) decode(i, j int) (start, end int32, next int) {
 // Run is Size bytes that begin At a place in a value's Text, and were read From one in the document.
 type Run struct{ At, From, Size int32 }
 
-// Runs yields the parts of Text that needed no decoding.
+// Runs yields the parts of Text that stand in the document as it was given.
 func (t *Tape) Runs(v Value) iter.Seq[Run] {
 	return func(yield func(Run) bool) {
 		tok := &t.tokens[v]
 		if int(tok.start) < t.size {
-			yield(Run{From: tok.start, Size: tok.end - tok.start})
+			if tok.kind == String || !t.mended {
+				yield(Run{From: tok.start, Size: tok.end - tok.start})
+			}
 			return
 		}
 		for _, run := range t.runs[t.firstRun(tok.start):] {
@@ -95,7 +97,7 @@ func (t *Tape) codePoint(b []byte) (r rune, width int) {
 	if r = utf16.DecodeRune(r, codeUnit(b[escapeWidth:])); r != utf8.RuneError {
 		return r, 2 * escapeWidth
 	}
-	t.lossy = true
+	t.lossy, t.mended = true, true
 	return r, copy(b, `\ufffd`)
 }
 
