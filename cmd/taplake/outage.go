@@ -49,8 +49,7 @@ func unreachable(err error) bool {
 	return errors.Is(err, context.DeadlineExceeded)
 }
 
-// cutOff is unreachable, or a connection that broke. It is not for the first one to Kafka, which hangs
-// up on a client with the wrong TLS or SASL settings.
+// cutOff is unreachable, or a connection that broke.
 func cutOff(err error) bool {
 	if errors.As(err, new(*pgconn.PgError)) {
 		return unreachable(err) // the answer counts, whatever became of the host's other addresses
@@ -58,6 +57,19 @@ func cutOff(err error) bool {
 	failure, ok := errors.AsType[*net.OpError](err)
 	broke := ok && (failure.Op == "read" || failure.Op == "write") || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 	return broke || unreachable(err)
+}
+
+// kafkaOutage is cutOff for the first connection to Kafka. A broker hangs up as it restarts, but also on
+// every client with the wrong TLS or SASL settings, so only a few hang-ups count as an outage.
+func kafkaOutage() func(error) bool {
+	hangUps := 4
+	return func(err error) bool {
+		if unreachable(err) {
+			return true
+		}
+		hangUps--
+		return hangUps >= 0 && cutOff(err)
+	}
 }
 
 const bucketTimeout = 3 * time.Second

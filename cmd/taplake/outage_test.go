@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -77,6 +78,30 @@ func TestAWorkerStartsOnceKafkaIsThere(t *testing.T) {
 	}
 }
 
+func TestAWorkerOutlastsAFewHangUpsOfKafkaButNotAll(t *testing.T) {
+	listener := listen(t)
+	address := listener.Addr().String()
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			conn.Close()
+		}
+	}()
+	restart := sync.OnceFunc(func() {
+		listener.Close()
+		restarted, err := broker.Start(broker.Config{Listen: address})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { restarted.Close() })
+	})
+	if err := join(t, &app{kafka: address}, restart); err != nil {
+		t.Errorf("after one hang-up: %v", err)
+	}
+	if err := join(t, &app{kafka: serve(t, func(net.Conn) {})}, func() {}); !strings.Contains(fmt.Sprint(err), "may need TLS") {
+		t.Errorf("after every connection was hung up on: %v", err)
+	}
+}
+
 func TestAWorkerWaitsForTheDatabaseButNotForAnotherPassword(t *testing.T) {
 	answers := []*pgproto3.ErrorResponse{
 		nil, {Severity: "FATAL", Code: "57P03", Message: "starting up"}, {Severity: "FATAL", Code: "28P01", Message: "wrong password"},
@@ -118,7 +143,6 @@ func TestWrongSettingsFailAtOnce(t *testing.T) {
 	kafka := workertest.Broker(t).BusConfig().Brokers[0]
 	for want, a := range map[string]*app{
 		"missing port":            {kafka: "127.0.0.1"},
-		"may need TLS":            {kafka: serve(t, func(net.Conn) {})},
 		"is not supported":        {kafka: kafka, database: "mysql://127.0.0.1/taplake"},
 		"refused the credentials": {kafka: kafka, warehouse: bucketThatSays(t, http.StatusForbidden, "InvalidAccessKeyId")},
 	} {

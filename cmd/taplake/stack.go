@@ -91,7 +91,7 @@ func (s *stack) openKafka(ctx context.Context, listen string) (*bus.Bus, error) 
 		config.Prefix = s.tuning.kafka.Prefix
 	}
 	s.brokers = strings.Join(config.Brokers, ",")
-	b, err := outlast(ctx, s, unreachable, func() (*bus.Bus, error) { return bus.Connect(ctx, config) })
+	b, err := outlast(ctx, s, kafkaOutage(), func() (*bus.Bus, error) { return bus.Connect(ctx, config) })
 	if err != nil {
 		return nil, err
 	}
