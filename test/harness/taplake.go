@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"net/http"
 	"os"
@@ -161,10 +162,17 @@ func Get(url, token string) (string, error) {
 	return string(body), err
 }
 
-// FreeAddress is a loopback address that nothing listens on.
+// FreeAddress is a loopback address that nothing listens on. Its port is below those that the system
+// gives to connections, so none takes it before it is used.
 func FreeAddress(t testing.TB) string {
 	t.Helper()
-	listener := Must(net.Listen("tcp", "127.0.0.1:0")).Get(t)
-	defer listener.Close()
-	return listener.Addr().String()
+	for tries := 100; ; tries-- {
+		listener, err := net.Listen("tcp", fmt.Sprint("127.0.0.1:", 10_000+rand.IntN(20_000)))
+		if err == nil {
+			defer listener.Close()
+			return listener.Addr().String()
+		} else if tries == 0 {
+			t.Fatal(err)
+		}
+	}
 }
