@@ -1,8 +1,9 @@
 // Package bus is taplake's Kafka client: topics, offsets, reading, writing and group membership.
 //
 // It speaks through kafka-go's protocol layer, codecs and SASL mechanisms, but not through its Reader,
-// which delivers aborted records, passes over deleted offsets and allocates for each record. The three
-// requests that need what kafka-go lacks (topic IDs in Metadata and Fetch, and DeleteRecords) use kmsg.
+// which delivers aborted records, passes over deleted offsets and allocates for each record. The
+// requests that need what kafka-go lacks use kmsg: Metadata and Fetch with topic IDs, DeleteRecords, and a
+// Produce that does not copy its batch.
 package bus
 
 import (
