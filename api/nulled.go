@@ -40,7 +40,7 @@ func (c *Call) nulledRows(tap control.Tap, load int64) (map[string]int64, error)
 }
 
 func (c *Call) countNulled(name control.TableName, load int64) (rows int64, err error) {
-	table, err := c.table(name)
+	table, err := c.Lake.Current(c, name)
 	if err != nil {
 		return 0, err
 	}
@@ -48,16 +48,11 @@ func (c *Call) countNulled(name control.TableName, load int64) (rows int64, err 
 	if err != nil {
 		return 0, err
 	}
-	all, err := table.Plan(c, fields[:1]...)
+	files, err := table.Plan(c, fields[:1]...)
 	if err != nil {
 		return 0, err
 	}
-	var files []scan.File
-	for _, file := range all {
-		if file.Spans[0].Has(load) {
-			files = append(files, file)
-		}
-	}
+	files = slices.DeleteFunc(files, func(file scan.File) bool { return !file.Spans[0].Has(load) })
 	err = c.eachRow(fields, func(v cells) {
 		if v.number(0) == load && !row.IsNull(v.at(1)) {
 			rows++

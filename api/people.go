@@ -133,7 +133,7 @@ func (c *Call) eachAccount(visit func(personID string, a Account)) error {
 
 // eachDerived reads some columns of a derived table, which a workspace lacks until its first tap.
 func (c *Call) eachDerived(t *tables.Table, columns string, visit func(cells)) error {
-	stored, err := c.table(t.In(c.Workspace))
+	stored, err := c.Lake.Current(c, t.In(c.Workspace))
 	if errors.Is(err, control.ErrNotFound) {
 		return nil
 	} else if err != nil {

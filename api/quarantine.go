@@ -60,7 +60,7 @@ func (c *Call) offerRefused(in QuarantineRequest, page *pageBuilder[Refused]) er
 	if err != nil {
 		return err
 	}
-	table, err := c.table(tap.Quarantine())
+	table, err := c.Lake.Current(c, tap.Quarantine())
 	if err != nil {
 		return err
 	}

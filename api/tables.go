@@ -1,19 +1,9 @@
 package api
 
 import (
-	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/sinks/iceberg/scan"
 )
-
-// table is a table as it is now.
-func (c *Call) table(name control.TableName) (*scan.Table, error) {
-	pointer, err := c.DB.Pointer(c, name)
-	if err != nil {
-		return nil, err
-	}
-	return scan.Load(c, c.Lake.Objects, pointer.Metadata)
-}
 
 // cells is a row with its fields.
 type cells struct {

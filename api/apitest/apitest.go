@@ -82,9 +82,7 @@ func (s *Stack) Start(stage string) { s.stops[stage] = workertest.Go(s.t, s.stag
 // Table is a table as it is now.
 func (s *Stack) Table(t testing.TB, name control.TableName) *scan.Table {
 	t.Helper()
-	pointer, err := s.DB.Pointer(t.Context(), name)
-	must(t, err)
-	table, err := scan.Load(t.Context(), s.Files.Store, pointer.Metadata)
+	table, err := (&iceberg.Lake{DB: s.DB, Objects: s.Files.Store}).Current(t.Context(), name)
 	must(t, err)
 	return table
 }

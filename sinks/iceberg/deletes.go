@@ -115,16 +115,13 @@ func (t *Table) writeDeleteFile(partition day, dead positions) (*deleteFile, err
 }
 
 func (l *Lake) readDeleteFile(ctx context.Context, d *deleteFile, files map[string]*dataFile) error {
+	byFile, err := scan.ReadDeletes(ctx, l.Objects, scan.File{Location: d.path, Size: d.size})
 	d.positions = positions{}
-	err := l.EachRow(ctx, d.path, d.size, scan.DeleteFields, func(_ int64, data []byte) error {
-		path, position := row.Cut(data, &scan.DeleteFields[0])
-		if f := files[string(row.BytesOf(path))]; f != nil {
-			d.positions.of(f).Add(uint32(row.LongOf(position)))
+	for path, dead := range byFile {
+		if f := files[path]; f != nil {
+			d.positions[f] = dead
+			f.dead.Or(dead)
 		}
-		return nil
-	})
-	for f, dead := range d.positions {
-		f.dead.Or(dead)
 	}
 	return err
 }

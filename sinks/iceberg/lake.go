@@ -10,6 +10,7 @@ import (
 	"github.com/apache/iceberg-go/table"
 
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/sinks/iceberg/scan"
 	"github.com/taplake/taplake/sinks/objects"
 )
 
@@ -29,6 +30,15 @@ func (l *Lake) Load(ctx context.Context, name control.TableName) (table.Metadata
 	}
 	metadata, err := l.readMetadata(ctx, pointer.Metadata)
 	return metadata, pointer.Metadata, err
+}
+
+// Current is a table as it is now, for reading its rows.
+func (l *Lake) Current(ctx context.Context, name control.TableName) (*scan.Table, error) {
+	pointer, err := l.DB.Pointer(ctx, name)
+	if err != nil {
+		return nil, err
+	}
+	return scan.Load(ctx, l.Objects, pointer.Metadata)
 }
 
 func (l *Lake) readMetadata(ctx context.Context, location string) (table.Metadata, error) {

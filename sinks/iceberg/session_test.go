@@ -62,9 +62,7 @@ func join(t testing.TB, lake *Lake, writer string, def Definition) (*Session, *T
 
 // stored reads a table as any reader would: its first column by file, and its metadata.
 func stored(t testing.TB, lake *Lake, def Definition) (map[string][]int64, table.Metadata) {
-	pointer, err := lake.DB.Pointer(t.Context(), def.Name)
-	must(t, err)
-	loaded, err := scan.Load(t.Context(), lake.Objects, pointer.Metadata)
+	loaded, err := lake.Current(t.Context(), def.Name)
 	must(t, err)
 	rows, files := loaded.Rows(t.Context(), def.Fields[:1]), map[string][]int64{}
 	defer rows.Close()

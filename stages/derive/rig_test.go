@@ -9,7 +9,6 @@ import (
 	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/pipeline/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
-	"github.com/taplake/taplake/sinks/iceberg/scan"
 	"github.com/taplake/taplake/sinks/objects/objectstest"
 	"github.com/taplake/taplake/stages/derive/access"
 	"github.com/taplake/taplake/stages/derive/derivetest"
@@ -103,9 +102,7 @@ func (r *rig) opens(email, table, keys, want string) {
 
 // rows lists some columns of a derived table, or all, as sorted lines of text.
 func (r *rig) rows(t *tables.Table, columns ...string) (lines []string) {
-	pointer, err := r.env.DB.Pointer(r.Context(), t.In(workspace))
-	r.check(err)
-	table, err := scan.Load(r.Context(), r.lake.Objects, pointer.Metadata)
+	table, err := r.lake.Current(r.Context(), t.In(workspace))
 	r.check(err)
 	fields, err := table.Fields(columns...)
 	r.check(err)

@@ -16,7 +16,6 @@ import (
 	"github.com/taplake/taplake/pipeline/worker"
 	"github.com/taplake/taplake/pipeline/worker/workertest"
 	"github.com/taplake/taplake/sinks/iceberg"
-	"github.com/taplake/taplake/sinks/iceberg/scan"
 	"github.com/taplake/taplake/sinks/objects/objectstest"
 	"github.com/taplake/taplake/stages/check"
 	"github.com/taplake/taplake/stages/merge"
@@ -158,9 +157,7 @@ func (r *rig) reach(id string, state control.RebuildState) (found control.Rebuil
 // rows is a table as sorted lines: the given columns, or all that do not depend on when or where it was sent.
 func (r *rig) rows(name control.TableName, columns ...string) string {
 	r.t.Helper()
-	pointer, err := r.DB.Pointer(r.t.Context(), name)
-	must(r.t, err)
-	table, err := scan.Load(r.t.Context(), r.store.Store, pointer.Metadata)
+	table, err := (&iceberg.Lake{DB: r.DB, Objects: r.store.Store}).Current(r.t.Context(), name)
 	must(r.t, err)
 	fields, err := table.Fields(columns...)
 	must(r.t, err)

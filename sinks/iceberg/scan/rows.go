@@ -9,12 +9,6 @@ import (
 	"github.com/taplake/taplake/sinks/parquet"
 )
 
-// DeleteFields are the columns of a position delete file, with the IDs that Iceberg reserves.
-var DeleteFields = []row.Field{
-	{ID: 2147483546, Name: "file_path", Kind: row.String, Required: true},
-	{ID: 2147483545, Name: "pos", Kind: row.Long, Required: true},
-}
-
 // Cursor steps through live rows. It has one data file open at a time, reads each delete file once,
 // and holds a bit for each row of the files that those have named and that are still to come.
 type Cursor struct {
@@ -106,13 +100,13 @@ func (c *Cursor) openNext() (err error) {
 		return fmt.Errorf("%s is listed twice", c.file.Location)
 	}
 	if c.dead.count == 0 || c.dead.count < c.file.Rows {
-		c.source, c.current, err = c.open(c.file, c.fields)
+		c.source, c.current, err = open(c.ctx, c.store, c.file, c.fields)
 	}
 	return err
 }
 
-func (c *Cursor) open(file File, fields []row.Field) (objects.File, *parquet.Cursor, error) {
-	source, err := c.store.Open(c.ctx, file.Location, file.Size)
+func open(ctx context.Context, store objects.Store, file File, fields []row.Field) (objects.File, *parquet.Cursor, error) {
+	source, err := store.Open(ctx, file.Location, file.Size)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -121,7 +115,7 @@ func (c *Cursor) open(file File, fields []row.Field) (objects.File, *parquet.Cur
 		_ = source.Close() // it was only read
 		return nil, nil, inFile(file, err)
 	}
-	return source, reader.Rows(c.ctx, fields), nil
+	return source, reader.Rows(ctx, fields), nil
 }
 
 // apply marks the rows that a delete file names, in every file that is still to come.
@@ -130,18 +124,11 @@ func (c *Cursor) apply(deletes File) error {
 		return nil
 	}
 	c.applied[deletes.Location] = true
-	source, rows, err := c.open(deletes, DeleteFields)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	for rows.Next() {
-		path, position := row.Cut(rows.Row(), &DeleteFields[0])
-		if dead := c.deleted[string(row.BytesOf(path))]; dead != nil {
-			dead.add(row.LongOf(position))
+	return eachDelete(c.ctx, c.store, deletes, func(location []byte, position int64) {
+		if dead := c.deleted[string(location)]; dead != nil {
+			dead.add(position)
 		}
-	}
-	return inFile(deletes, rows.Err())
+	})
 }
 
 func inFile(file File, err error) error {

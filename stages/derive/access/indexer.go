@@ -88,7 +88,12 @@ func (x *indexer) indexFile(ctx context.Context, file scan.File, fields []row.Fi
 func (x *indexer) deadIn(ctx context.Context, file scan.File) (dead []*roaring.Bitmap, err error) {
 	for _, deletes := range file.Deletes {
 		byFile, err := cached(ctx, &x.cache, deletes.Location, func(ctx context.Context) (map[string]*roaring.Bitmap, int, error) {
-			return x.readDeletes(ctx, deletes)
+			byFile, err := scan.ReadDeletes(ctx, x.store, deletes)
+			bytes := 0
+			for location, positions := range byFile {
+				bytes += len(location) + int(positions.GetSizeInBytes())
+			}
+			return byFile, bytes, err
 		})
 		if err != nil {
 			return nil, err
@@ -98,19 +103,4 @@ func (x *indexer) deadIn(ctx context.Context, file scan.File) (dead []*roaring.B
 		}
 	}
 	return dead, nil
-}
-
-func (x *indexer) readDeletes(ctx context.Context, deletes scan.File) (byFile map[string]*roaring.Bitmap, bytes int, err error) {
-	rows := scan.Read(ctx, x.store, []scan.File{deletes}, scan.DeleteFields)
-	defer rows.Close()
-	for byFile = map[string]*roaring.Bitmap{}; rows.Next(); bytes += 2 {
-		location, position := row.Cut(rows.Row(), &scan.DeleteFields[0])
-		positions := byFile[string(row.BytesOf(location))]
-		if positions == nil {
-			positions, bytes = roaring.New(), bytes+len(location)
-			byFile[string(row.BytesOf(location))] = positions
-		}
-		positions.Add(uint32(row.LongOf(position)))
-	}
-	return byFile, bytes, rows.Err()
 }

@@ -16,7 +16,6 @@ import (
 	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/pipeline/tableplan"
 	"github.com/taplake/taplake/sinks/iceberg"
-	"github.com/taplake/taplake/sinks/iceberg/scan"
 	"github.com/taplake/taplake/sinks/objects/objectstest"
 	"github.com/taplake/taplake/stages/check/checker"
 	"github.com/taplake/taplake/stages/merge/keyindex"
@@ -192,9 +191,7 @@ func (r *rig) send(messages ...record.Message) {
 // rows reads columns of a table as sorted lines.
 func (r *rig) rows(name control.TableName, columns ...string) []string {
 	r.t.Helper()
-	pointer, err := r.lake.DB.Pointer(r.t.Context(), name)
-	must(r.t, err)
-	table, err := scan.Load(r.t.Context(), r.lake.Objects, pointer.Metadata)
+	table, err := r.lake.Current(r.t.Context(), name)
 	must(r.t, err)
 	fields, err := table.Fields(columns...)
 	must(r.t, err)

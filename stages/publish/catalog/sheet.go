@@ -10,7 +10,6 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/row"
 	"github.com/taplake/taplake/sinks/iceberg"
-	"github.com/taplake/taplake/sinks/iceberg/scan"
 	"github.com/taplake/taplake/stages/derive/tables"
 )
 
@@ -86,14 +85,10 @@ func (s Sheet[T]) decode(data []byte) (item T) {
 
 // Read lists the rows about a schema and a table. An empty name in only picks all.
 func (s Sheet[T]) Read(ctx context.Context, lake *iceberg.Lake, workspace string, only Name) (items []T, err error) {
-	pointer, err := lake.DB.Pointer(ctx, s.In(workspace))
+	stored, err := lake.Current(ctx, s.In(workspace))
 	if errors.Is(err, control.ErrNotFound) {
 		return nil, nil // the workspace has had no tap
 	}
-	if err != nil {
-		return nil, err
-	}
-	stored, err := scan.Load(ctx, lake.Objects, pointer.Metadata)
 	if err != nil {
 		return nil, err
 	}

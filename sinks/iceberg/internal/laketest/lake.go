@@ -76,9 +76,7 @@ func (w *Writer) Add(ids ...int64) iceberg.Serial {
 
 // Current is the table's current version.
 func (l *Lake) Current(name control.TableName) *scan.Table {
-	pointer, err := l.DB.Pointer(l.t.Context(), name)
-	Check(l.t, err)
-	table, err := scan.Load(l.t.Context(), l.Objects, pointer.Metadata)
+	table, err := l.Lake.Current(l.t.Context(), name)
 	Check(l.t, err)
 	return table
 }
