@@ -168,7 +168,8 @@ func (o *outline) compile(s site) *members {
 // valid until c.slots is cut back.
 func (c *Checker) locate(sh *shape, v tape.Value) []tape.Value {
 	start := len(c.slots)
-	c.slots = append(c.slots, make([]tape.Value, sh.slots)...)
+	c.slots = slices.Grow(c.slots, sh.slots)[:start+sh.slots]
+	clear(c.slots[start:])
 	c.distribute(sh.members, v, c.slots[start:])
 	return c.slots[start:]
 }

@@ -63,7 +63,8 @@ func (c *Validator) fail(f Failure) bool {
 		return false
 	}
 	if len(c.marks) == 0 {
-		c.marks = append(c.marks, make([]mark, c.t.Len())...)
+		c.marks = slices.Grow(c.marks, c.t.Len())[:c.t.Len()]
+		clear(c.marks)
 	}
 	v := f.Value
 	if f.Missing == "" {

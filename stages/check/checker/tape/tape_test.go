@@ -69,7 +69,7 @@ func TestAnEarlierDocumentChangesNoName(t *testing.T) {
 	var tape Tape
 	for _, document := range []string{
 		`{"name":1}`, `{"name":2}`, `{"names":1}`, `{"nam":1}`, `{"nam" :1}`, `{"n\u0061m":1}`, `{"n\u0061m":2}`, `{"":1}`, `{"":2}`,
-		`{"twenty-one characters":1}`, `{"twenty-one characterz":1}`, `{"twenty-one characterz!":1}`, `{"twenty-one characterz?":1}`,
+		`{"twenty-one characters":1}`, `{"twenty-one characterX":1}`, `{"twenty-one characterX!":1}`, `{"twenty-one characterX?":1}`,
 	} {
 		if err := tape.Parse([]byte(document)); err != nil {
 			t.Fatalf("%s: %v", document, err)
