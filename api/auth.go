@@ -102,6 +102,7 @@ func (c *Call) authorize(e Endpoint, workspace string) (err error) {
 	if c.Token, err = c.Authenticate(secret); err != nil {
 		return err
 	}
+	c.Context = control.As(c.Context, actorOf(c.Token, c.Request))
 	return c.admit(e, workspace)
 }
 

@@ -161,4 +161,5 @@ var routes = []route{
 	AddMirror, ListMirrors, GetMirror, RemoveMirror,
 	Status, AwaitTaps, ListQuarantine, ReplayQuarantine,
 	ListRebuilds, GetRebuild, CompareRebuild, ApproveRebuild, DeclineRebuild, AbortRebuild, AwaitRebuild, RequestRebuild, ScaleTap,
+	ListAudit,
 }

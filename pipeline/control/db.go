@@ -66,6 +66,7 @@ type Store struct {
 	Sweeps        SweepStore
 	Syncs         SyncStore
 	Mirrors       MirrorStore
+	Audit         AuditStore
 }
 
 func newStore(c conn) Store {
@@ -73,6 +74,7 @@ func newStore(c conn) Store {
 		c, WorkspaceStore{c}, TokenStore{c}, ConnectionStore{c}, TapStore{c}, PlanStore{c},
 		SourceStore{c}, SchemaStore{c}, ProgressStore{c}, ClockStore{c}, LoadStore{c}, WriterStore{c}, CatalogStore{c}, CommitLogStore{c},
 		RebuildStore{c}, DerivedStore{c}, PublicationStore{c}, SearchIndexStore{c}, SweepStore{c}, SyncStore{c}, MirrorStore{c},
+		AuditStore{c},
 	}
 }
 
