@@ -78,7 +78,7 @@ func (s *Session) Commit(ctx context.Context, c Commit) error {
 		d.committed()
 	}
 	for _, t := range s.tables { // one whose rows were only relisted has no draft
-		t.removed, t.relisted = positions{}, positions{}
+		t.removed, t.relisted, t.forgets = positions{}, positions{}, false
 	}
 	return nil
 }
@@ -123,6 +123,9 @@ func (s *Session) draftAll(ctx context.Context) (drafts []*draft, changes []Chan
 func (s *Session) advanced(c Commit) (next control.Writer, err error) {
 	stored := storedState{Format: stateFormat, Files: c.StateFiles}
 	if stored.Owner, err = json.Marshal(c.State); err != nil {
+		return next, err
+	}
+	if stored.Doomed, err = s.doomed(); err != nil {
 		return next, err
 	}
 	next = s.writer
@@ -202,7 +205,7 @@ type draft struct {
 
 // draft writes the delete files and manifests of what the table has not committed. It is nil if nothing.
 func (t *Table) draft(ctx context.Context) (*draft, error) {
-	if len(t.added)+len(t.dropped)+len(t.fresh) == 0 {
+	if len(t.added)+len(t.dropped)+len(t.fresh) == 0 && (!t.forgets || t.head.metadata.CurrentSnapshot() == nil) {
 		return nil, nil
 	}
 	deletes, replaced, err := t.writeDeletes()
@@ -316,7 +319,11 @@ func (t *Table) allManifests() []ice.ManifestFile {
 
 // withSnapshot makes snapshot current, and expires or thins the earlier ones.
 func (t *Table) withSnapshot(snapshot *table.Snapshot) (table.Metadata, error) {
-	builder, err := thinned(t.head.metadata, snapshot, time.UnixMilli(snapshot.TimestampMs)).builder(t.head.location)
+	base := thinned(t.head.metadata, snapshot, time.UnixMilli(snapshot.TimestampMs))
+	if t.forgets {
+		base = past{Metadata: unreferenced{t.head.metadata}}
+	}
+	builder, err := base.builder(t.head.location)
 	if err != nil {
 		return nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/RoaringBitmap/roaring/v2"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/taplake/taplake/pipeline/limits"
 )
@@ -45,6 +46,7 @@ func (s *Session) Compact(busy bool) {
 			}
 			c.rewrites = append(c.rewrites, t.newRewrite(run))
 		}
+		c.rewrites = append(c.rewrites, t.purges(c.rewrites)...)
 	}
 	if len(c.rewrites) > 0 {
 		s.compaction = c
@@ -96,18 +98,33 @@ func (t *Table) newRewrite(run []*dataFile) *rewrite {
 
 func (c *compaction) run(ctx context.Context, lake *Lake) {
 	defer close(c.done)
-	select {
-	case compacting <- struct{}{}:
-		defer func() { <-compacting }()
-	case <-ctx.Done():
-		c.err = ctx.Err()
-		return
+	group, ctx := errgroup.WithContext(ctx)
+	inTurn := func(turns chan struct{}, rewrites ...*rewrite) {
+		group.Go(func() (err error) {
+			select {
+			case turns <- struct{}{}:
+				defer func() { <-turns }()
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+			for i := 0; i < len(rewrites) && err == nil; i++ {
+				err = lake.retry(ctx, func() error { return rewrites[i].run(ctx, lake) })
+			}
+			return err
+		})
 	}
+	var others []*rewrite
 	for _, r := range c.rewrites {
-		if c.err = lake.retry(ctx, func() error { return r.run(ctx, lake) }); c.err != nil {
-			return
+		if r.purges {
+			inTurn(purging, r)
+		} else {
+			others = append(others, r)
 		}
 	}
+	if len(others) > 0 {
+		inTurn(compacting, others...)
+	}
+	c.err = group.Wait()
 }
 
 // adoptCompaction puts the files of a finished compaction in place of those that they were made from.
@@ -148,6 +165,7 @@ func (r *rewrite) adopt() {
 			return true
 		})
 	}
+	r.passDoomOn()
 	t.dropped = append(t.dropped, r.inputs...)
 	if out.rows == 0 {
 		return

@@ -49,10 +49,21 @@ type dataFile struct {
 	kept *roaring.Bitmap
 	// dead has the positions of deleted rows, whether or not their deletion is committed.
 	dead roaring.Bitmap
+	// doomed has those of dead that must leave the file too. See purge.go.
+	doomed roaring.Bitmap
 }
 
 // keptKey is the key of a Parquet footer that holds dataFile.kept, in base 64.
 const keptKey = "taplake.serials"
+
+// footer is what the file's footer must say.
+func (f *dataFile) footer() (map[string]string, error) {
+	if f.kept == nil {
+		return nil, nil
+	}
+	kept, err := f.kept.ToBase64()
+	return map[string]string{keptKey: kept}, err
+}
 
 func (f *dataFile) position(s Serial) uint32 {
 	if f.kept == nil {

@@ -98,7 +98,10 @@ func (t *Table) load(ctx context.Context) error {
 			}
 		}
 	}
-	return t.loadRows(ctx, deletes)
+	if err := t.loadRows(ctx, deletes); err != nil {
+		return err
+	}
+	return t.loadDoomed()
 }
 
 func (t *Table) loadRows(ctx context.Context, deletes []*deleteFile) error {

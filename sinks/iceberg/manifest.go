@@ -68,7 +68,7 @@ type listing struct {
 
 // relist writes the manifests of one kind that a snapshot changes.
 func (t *Table) relist(ctx context.Context, snapshot *draft, content ice.ManifestContent, add, drop []*file) error {
-	if len(add)+len(drop) == 0 {
+	if len(add)+len(drop) == 0 && !t.forgets {
 		return nil
 	}
 	var live, dropped []listing
@@ -102,14 +102,15 @@ func (t *Table) relist(ctx context.Context, snapshot *draft, content ice.Manifes
 	return nil
 }
 
-// takeManifests unlists drop, and takes out the manifests that listed them and those that have room.
+// takeManifests unlists drop, and takes out the manifests that listed them and those that have room. A purge also
+// takes those with deleted files, whose bounds an earlier release left in them.
 func (t *Table) takeManifests(content ice.ManifestContent, drop []*file) (taken []*manifest) {
 	losing := map[*manifest]bool{}
 	for _, f := range drop {
 		losing[f.manifest], f.manifest = true, nil
 	}
 	t.manifests = slices.DeleteFunc(t.manifests, func(m *manifest) bool {
-		take := m.listed.ManifestContent() == content && (losing[m] || len(m.files) < manifestFiles)
+		take := m.listed.ManifestContent() == content && (losing[m] || len(m.files) < manifestFiles || t.forgets && m.listed.DeletedDataFiles() > 0)
 		if take {
 			taken = append(taken, m)
 		}
@@ -129,6 +130,12 @@ func (t *Table) writeManifest(snapshot *draft, content ice.ManifestContent, live
 		l.file.manifest, m.files, m.entries = m, append(m.files, l.file), append(m.entries, l.entry)
 	}
 	for _, l := range dropped {
+		if content == ice.ManifestContentData {
+			var err error
+			if l.entry, err = t.head.withoutBounds(l); err != nil {
+				return err
+			}
+		}
 		l.entry.snapshot = snapshot.id
 		c.add(l, ice.EntryStatusDELETED)
 	}

@@ -25,6 +25,8 @@ type rewrite struct {
 	sortBy int // the event time's place in fields, or -1 to keep the rows' order and serials
 	output *dataFile
 	pace   throttle
+	// purges says that there is one input, of which only the doomed rows count as dead.
+	purges bool
 }
 
 func (r *rewrite) run(ctx context.Context, lake *Lake) error {
@@ -32,33 +34,37 @@ func (r *rewrite) run(ctx context.Context, lake *Lake) error {
 	if out.rows == 0 {
 		return nil
 	}
-	writer := parquet.NewWriter(r.fields, parquet.Options{})
-	copyRows := r.concatenate
-	if r.sortBy >= 0 {
-		copyRows = r.interleave
+	write := r.copyRows
+	if r.purges {
+		write = r.copyPages
 	}
-	if err := copyRows(ctx, lake, writer); err != nil {
-		return err
-	}
-	if writer.Rows() != out.rows {
-		return permanent{fmt.Errorf("the files that %s replaces gave %d rows, not %d", out.path, writer.Rows(), out.rows)}
-	}
-	footer := map[string]string{}
-	if out.kept != nil {
-		var err error
-		if footer[keptKey], err = out.kept.ToBase64(); err != nil {
-			return err
-		}
-	}
-	written, err := writer.Close(footer)
+	written, err := write(ctx, lake)
 	if err != nil {
 		return err
 	}
 	defer written.Release()
+	if written.Rows != out.rows {
+		return permanent{fmt.Errorf("the files that %s replaces gave %d rows, not %d", out.path, written.Rows, out.rows)}
+	}
 	if err := out.describe(r.spec, ice.EntryContentData, written); err != nil {
 		return err
 	}
 	return lake.Objects.Put(ctx, out.path, written.Parts...)
+}
+
+func (r *rewrite) copyRows(ctx context.Context, lake *Lake) (*parquet.File, error) {
+	writer, fill := parquet.NewWriter(r.fields, parquet.Options{}), r.concatenate
+	if r.sortBy >= 0 {
+		fill = r.interleave
+	}
+	if err := fill(ctx, lake, writer); err != nil {
+		return nil, err
+	}
+	footer, err := r.output.footer()
+	if err != nil {
+		return nil, err
+	}
+	return writer.Close(footer)
 }
 
 func (r *rewrite) concatenate(ctx context.Context, lake *Lake, writer *parquet.Writer) error {

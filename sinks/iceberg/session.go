@@ -44,6 +44,8 @@ type storedState struct {
 	Format int             `json:"format"`
 	Files  []string        `json:"files,omitempty"`
 	Owner  json.RawMessage `json:"owner,omitempty"`
+	// Doomed has, by the name of a data file, a Roaring bitmap of the rows to purge, or nothing for all that are deleted.
+	Doomed map[string][]byte `json:"doomed,omitempty"`
 }
 
 func decodeState(w control.Writer) (state storedState, err error) {

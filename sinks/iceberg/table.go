@@ -42,6 +42,7 @@ type Table struct {
 	fresh     positions // deleted
 	removed   positions // those of fresh that nothing replaces, and those of relisted
 	relisted  positions
+	forgets   bool // its earlier snapshots, as they have purged rows
 }
 
 // positions is some rows of some files.

@@ -1,0 +1,244 @@
+package iceberg
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"path"
+	"runtime"
+	"slices"
+	"sort"
+
+	"github.com/RoaringBitmap/roaring/v2"
+	ice "github.com/apache/iceberg-go"
+	"github.com/apache/iceberg-go/table"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/data/row"
+	"github.com/taplake/taplake/pipeline/limits"
+	"github.com/taplake/taplake/sinks/iceberg/scan"
+	"github.com/taplake/taplake/sinks/parquet"
+)
+
+// A deleted row stays in its file until compaction finds that worth rewriting, which may be never. A purged row is
+// doomed as well, and leaves the table's files in two commits:
+//
+//  1. The next one deletes it, and stores with the writer which rows are doomed, so that its next holder goes on.
+//  2. Compact copies each such file without them, beside the session, and a later commit publishes the copies.
+//
+// Each of the two leaves the table no earlier snapshot, tag or branch. So no reader can ask for the row after the first,
+// nothing reaches its bytes after the second, and the sweeper deletes them when the last query on them has ended.
+
+// Purge dooms the row with a serial, and deletes it as Replace does if it is live. It may have left its file already.
+func (t *Table) Purge(s Serial) {
+	t.forgets = true
+	after := sort.Search(len(t.files), func(i int) bool { return t.files[i].first > s })
+	if after > 0 && t.files[after-1].holds(s) {
+		t.doom(t.files[after-1], t.files[after-1].position(s))
+	}
+}
+
+func (f *dataFile) holds(s Serial) bool {
+	return f.path == "" || s < f.first+Serial(f.span) && (f.kept == nil || f.kept.Contains(uint32(s-f.first)))
+}
+
+// PurgeWhere shows picks the given fields of every row in the writer's files, deleted or not, and purges those that
+// it picks. picks may delete rows, but not add any. The table's past goes even if none is picked, since that may have
+// rows which compaction has taken out of the files.
+func (t *Table) PurgeWhere(ctx context.Context, fields []row.Field, picks func(s Serial, live bool, row []byte) (bool, error)) error {
+	if err := t.flush(); err != nil {
+		return err
+	}
+	if err := t.session.uploads.wait(); err != nil {
+		return err
+	}
+	t.forgets = true
+	for _, f := range t.files {
+		serialAt := f.serials()
+		err := t.session.lake.EachRow(ctx, f.path, f.size, fields, func(position int64, data []byte) error {
+			picked, err := picks(serialAt(position), !f.dead.Contains(uint32(position)), data)
+			if picked {
+				t.doom(f, uint32(position))
+			}
+			return err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// PurgeDead purges every row that has been deleted so far.
+func (t *Table) PurgeDead() {
+	t.forgets = true
+	for _, f := range t.files {
+		f.doomed.Or(&f.dead)
+	}
+}
+
+func (t *Table) doom(f *dataFile, position uint32) {
+	if f.doomed.Add(position); !f.dead.Contains(position) {
+		t.markDeleted(f, position)
+	}
+}
+
+// Purging reports whether any file of the session's tables still has a doomed row.
+func (s *Session) Purging() bool {
+	return slices.ContainsFunc(s.tables, func(t *Table) bool {
+		return t.forgets || slices.ContainsFunc(t.files, func(f *dataFile) bool { return !f.doomed.IsEmpty() })
+	})
+}
+
+// Purging is Session.Purging as of a writer's last commit.
+func Purging(w control.Writer) (bool, error) {
+	state, err := decodeState(w)
+	return len(state.Doomed) > 0, err
+}
+
+// FinishPurge commits c until no doomed row is left. It is for an owner that has nothing else to do meanwhile.
+func (s *Session) FinishPurge(ctx context.Context, c Commit) error {
+	for s.Purging() {
+		if done := s.Compacted(); done != nil {
+			select {
+			case <-done:
+			case <-ctx.Done():
+				return ctx.Err()
+			}
+		}
+		if err := s.Commit(ctx, c); err != nil {
+			return err
+		}
+		if s.Purging() {
+			s.Compact(true)
+		}
+	}
+	return nil
+}
+
+// storedDoomedBytes bounds what a writer's state says of one file. Beyond it, all the file's deleted rows count as doomed.
+const storedDoomedBytes = 256
+
+// doomed is the value of storedState.Doomed.
+func (s *Session) doomed() (stored map[string][]byte, err error) {
+	stored = map[string][]byte{}
+	for _, t := range s.tables {
+		for _, f := range t.files {
+			if f.doomed.IsEmpty() {
+				continue
+			}
+			var positions []byte
+			if f.doomed.GetSerializedSizeInBytes() <= storedDoomedBytes {
+				if positions, err = f.doomed.ToBytes(); err != nil {
+					return nil, err
+				}
+			}
+			stored[path.Base(f.path)] = positions
+		}
+	}
+	return stored, nil
+}
+
+// loadDoomed marks the rows that were doomed as of the writer's last commit.
+func (t *Table) loadDoomed() error {
+	state, err := decodeState(t.session.writer)
+	for i := 0; i < len(t.files) && err == nil; i++ {
+		f := t.files[i]
+		if positions, listed := state.Doomed[path.Base(f.path)]; len(positions) > 0 {
+			err = f.doomed.UnmarshalBinary(positions)
+		} else if listed {
+			f.doomed.Or(&f.dead)
+		}
+	}
+	return err
+}
+
+// purgeBytes bounds what one round copies of a table, so that a crash loses little work.
+const purgeBytes = 16 * limits.FileBytes
+
+// purging bounds the files that a process copies at once. They take no turn from any tap's compaction.
+var purging = make(chan struct{}, max(2, runtime.GOMAXPROCS(0)/2))
+
+// purges has a rewrite for each file with doomed rows that none of others takes, as far as one round goes.
+func (t *Table) purges(others []*rewrite) (rewrites []*rewrite) {
+	var bytes int64
+	for _, f := range t.files {
+		if f.doomed.IsEmpty() || f.manifest == nil || slices.ContainsFunc(others, func(r *rewrite) bool { return slices.Contains(r.inputs, f) }) {
+			continue
+		}
+		gone := f.doomed.Clone()
+		if f.live() == 0 {
+			gone = f.dead.Clone()
+		}
+		out := &dataFile{file: file{partition: f.partition, rows: f.rows - int64(gone.GetCardinality())}, first: f.first, span: f.span}
+		out.path = t.dataPath(fmt.Sprintf(serialsSuffix, out.first, out.span))
+		rewrites = append(rewrites, &rewrite{table: t, inputs: []*dataFile{f}, dead: []*roaring.Bitmap{gone}, spec: t.head.spec, sortBy: -1, output: out, purges: true})
+		if bytes += f.size; bytes >= purgeBytes || len(rewrites) >= compactionRuns {
+			break
+		}
+	}
+	return rewrites
+}
+
+// copyPages makes the output of a purge.
+func (r *rewrite) copyPages(ctx context.Context, lake *Lake) (*parquet.File, error) {
+	in, gone := r.inputs[0], r.dead[0]
+	kept, serialAt := roaring.New(), in.serials()
+	for position := range in.rows {
+		if !gone.Contains(uint32(position)) {
+			kept.Add(uint32(serialAt(position) - in.first))
+		}
+	}
+	r.output.kept = kept
+	footer, err := r.output.footer()
+	if err != nil {
+		return nil, err
+	}
+	reader, stored, err := scan.Open(ctx, lake.Objects, scan.File{Location: in.path, Size: in.size})
+	if err != nil {
+		return nil, err
+	}
+	defer stored.Close()
+	return reader.Without(ctx, gone.ToArray(), footer)
+}
+
+// passDoomOn dooms in the output the rows that were doomed while it was written.
+func (r *rewrite) passDoomOn() {
+	for i, f := range r.inputs {
+		r.table.forgets = r.table.forgets || !f.doomed.IsEmpty()
+		serialAt := f.serials()
+		roaring.AndNot(&f.doomed, r.dead[i]).Iterate(func(position uint32) bool {
+			r.output.doomed.Add(r.output.position(serialAt(int64(position))))
+			return true
+		})
+	}
+}
+
+// withoutBounds is the entry of a data file that leaves its table. A manifest may list it as deleted for good, and its
+// bounds are values of its rows.
+func (h *head) withoutBounds(l listing) (entry, error) {
+	bare := file{path: l.file.path, partition: l.file.partition}
+	if err := bare.describe(h.spec, ice.EntryContentData, &parquet.File{Size: l.file.size, Rows: l.file.rows}); err != nil {
+		return entry{}, err
+	}
+	e, err := h.newEntry(ice.NewManifestEntry(ice.EntryStatusADDED, &l.entry.snapshot, nil, nil, bare.described))
+	l.entry.described = e.described
+	return l.entry, err
+}
+
+// unreferenced is a table's metadata without its tags, its other branches, and the statistics that an engine gathered.
+type unreferenced struct{ table.Metadata }
+
+func (u unreferenced) Refs() iter.Seq2[string, table.SnapshotRef] {
+	return func(yield func(string, table.SnapshotRef) bool) {
+		for name, ref := range u.Metadata.Refs() {
+			if name == table.MainBranch {
+				yield(name, ref)
+			}
+		}
+	}
+}
+
+func (unreferenced) Statistics() iter.Seq[table.StatisticsFile] {
+	return slices.Values([]table.StatisticsFile{})
+}
