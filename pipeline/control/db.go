@@ -67,6 +67,7 @@ type Store struct {
 	Syncs         SyncStore
 	Mirrors       MirrorStore
 	Audit         AuditStore
+	Undos         UndoStore
 }
 
 func newStore(c conn) Store {
@@ -74,7 +75,7 @@ func newStore(c conn) Store {
 		c, WorkspaceStore{c}, TokenStore{c}, ConnectionStore{c}, TapStore{c}, PlanStore{c},
 		SourceStore{c}, SchemaStore{c}, ProgressStore{c}, ClockStore{c}, LoadStore{c}, WriterStore{c}, CatalogStore{c}, CommitLogStore{c},
 		RebuildStore{c}, DerivedStore{c}, PublicationStore{c}, SearchIndexStore{c}, SweepStore{c}, SyncStore{c}, MirrorStore{c},
-		AuditStore{c},
+		AuditStore{c}, UndoStore{c},
 	}
 }
 

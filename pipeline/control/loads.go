@@ -169,3 +169,9 @@ func (s LoadStore) Next(ctx context.Context, tapID string, now time.Time) (int64
 	}
 	return id, err
 }
+
+// Unnote lets Next go back to the loads that the tap's generation has, if the last number that it knows is this one.
+func (s LoadStore) Unnote(ctx context.Context, t Tap, id int64) error {
+	return s.exec(ctx, `UPDATE load_numbers SET last = (SELECT coalesce(max(load_id), 0) FROM shard_loads WHERE tap_id = $1 AND generation = $2)
+		WHERE tap_id = $1 AND last = $3`, t.ID, t.Generation, id)
+}

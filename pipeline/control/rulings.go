@@ -43,3 +43,18 @@ func (s LoadStore) Agree(ctx context.Context, tapID string, id int64, endMessage
 		ON CONFLICT (tap_id, load_id, end_message) DO UPDATE SET held_because = load_findings.held_because
 		RETURNING held_because`, tapID, id, endMessage, heldBecause)
 }
+
+// Rulings has the ruling of each of a tap's loads that has one.
+func (s LoadStore) Rulings(ctx context.Context, tapID string) (map[int64]Ruling, error) {
+	rows, err := list(ctx, s.conn, func(e *Ending) []any { return []any{&e.ID, &e.Ruling} }, `SELECT load_id, ruling FROM load_rulings WHERE tap_id = $1`, tapID)
+	rulings := map[int64]Ruling{}
+	for _, r := range rows {
+		rulings[r.ID] = r.Ruling
+	}
+	return rulings, err
+}
+
+// Unrule lets a load get a ruling anew.
+func (s LoadStore) Unrule(ctx context.Context, tapID string, id int64) error {
+	return s.exec(ctx, `DELETE FROM load_rulings WHERE tap_id = $1 AND load_id = $2`, tapID, id)
+}
