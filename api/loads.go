@@ -50,14 +50,14 @@ type LoadWaited struct {
 var ConfirmLoad = Route[LoadPath, Load]{
 	Name: "confirmLoad", Method: http.MethodPost, Path: loadRoute + "/confirm", Needs: Write,
 	Summary: "Let a held full load delete the rows that it did not have",
-	Handle:  onTap(ruleOnLoad(control.RuledConfirmed)),
+	Handle:  onTap(ruleOnLoad("load confirm", control.RuledConfirmed)),
 }
 
 // DismissLoad releases a held full load without its deletions.
 var DismissLoad = Route[LoadPath, Load]{
 	Name: "dismissLoad", Method: http.MethodPost, Path: loadRoute + "/dismiss", Needs: Write,
 	Summary: "Keep the rows that a held full load did not have, and open them to their readers again",
-	Handle:  onTap(ruleOnLoad(control.RuledDismissed)),
+	Handle:  onTap(ruleOnLoad("load dismiss", control.RuledDismissed)),
 }
 
 // AwaitLoad waits for a load.
@@ -78,7 +78,7 @@ func (c *Call) findLoad(tap control.Tap, id int64) (Load, error) {
 	return loadOf(loads[0]), nil
 }
 
-func ruleOnLoad(ruling control.Ruling) func(*Call, control.Tap, LoadPath) (Load, error) {
+func ruleOnLoad(action string, ruling control.Ruling) func(*Call, control.Tap, LoadPath) (Load, error) {
 	return func(c *Call, tap control.Tap, in LoadPath) (Load, error) {
 		load, err := c.findLoad(tap, in.Load)
 		if err != nil {
@@ -87,12 +87,16 @@ func ruleOnLoad(ruling control.Ruling) func(*Call, control.Tap, LoadPath) (Load,
 		if load.State != control.LoadHeld {
 			return load, Conflict("load %d of %s is %s, not held; `taplake status` lists the held loads", in.Load, in.TapPath, load.State)
 		}
-		stands, err := c.DB.Loads.Rule(c, tap.ID, in.Load, ruling)
+		act := tap.Act(action, fmt.Sprintf("load %d, which was held with %d rows to delete", in.Load, load.WouldDelete))
+		err = c.audited(act, func(tx control.Store) error {
+			stands, err := tx.Loads.Rule(c, tap.ID, in.Load, ruling)
+			if err == nil && stands != ruling {
+				return Conflict("load %d of %s has been %s already", in.Load, in.TapPath, stands)
+			}
+			return err
+		})
 		if err != nil {
 			return load, err
-		}
-		if stands != ruling {
-			return load, Conflict("load %d of %s has been %s already", in.Load, in.TapPath, stands)
 		}
 		c.Notices.Send(c, worker.Notice{Kind: worker.Confirmed, TapID: tap.ID})
 		return load, nil

@@ -1,11 +1,13 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/taplake/taplake/pipeline/control"
@@ -107,10 +109,10 @@ var RemoveMirror = Route[MirrorRemoval, Mirror]{
 		}
 		defer c.Announce(c, "")
 		if in.Abandon {
-			err := c.DB.Update(c, func(tx control.Store) error { return tx.Mirrors.Forget(c, m.ID) })
+			err := c.audited(c.entry("mirror remove", m.Name, "its tables were abandoned"), func(tx control.Store) error { return tx.Mirrors.Forget(c, m.ID) })
 			return Mirror{NewMirror: NewMirror{m.Name, m.Target}, State: MirrorRemoved}, err
 		}
-		if err := c.DB.Mirrors.Remove(c, m.ID); err != nil {
+		if err := c.audited(c.entry("mirror remove", m.Name, ""), func(tx control.Store) error { return tx.Mirrors.Remove(c, m.ID) }); err != nil {
 			return Mirror{}, err
 		}
 		m.Removing = true
@@ -151,11 +153,26 @@ func addMirror(c *Call, in NewMirror) (Mirror, error) {
 		ID: control.NewID(), Workspace: c.Workspace, Name: in.Name, Target: in.MirrorTarget,
 		Progress: control.MirrorProgress{ReadAt: time.Now().UnixMilli()},
 	}
-	if err := c.DB.Mirrors.Create(c, m); err != nil {
+	if err := c.audited(c.entry("mirror add", m.Name, in.audited()), func(tx control.Store) error { return tx.Mirrors.Create(c, m) }); err != nil {
 		return Mirror{}, err
 	}
 	c.Announce(c, "")
 	return c.mirrorOf(m)
+}
+
+// audited says what the mirror shows, and where. Of an address it gives only the host, since the rest may hold a secret.
+func (in NewMirror) audited() string {
+	where := "Glue"
+	if in.REST != nil {
+		if address, err := url.Parse(in.REST.URL); err == nil {
+			where = address.Host
+		}
+	}
+	text := cmp.Or(strings.Join(in.Connections, ", "), "every connection") + " in " + where
+	if in.Unfiltered {
+		text += ", unfiltered"
+	}
+	return text
 }
 
 var (

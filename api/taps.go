@@ -206,7 +206,8 @@ func (c *Call) changeTap(tap control.Tap, settings TapSettings) (WorkspaceTap, e
 		return WorkspaceTap{}, err
 	}
 	if tap.Stopped != "" && settings.Enabled != nil && *settings.Enabled {
-		if err := c.DB.Taps.Restart(c, tap, tap.Incarnation); err != nil {
+		restart := func(tx control.Store) error { return tx.Taps.Restart(c, tap, tap.Incarnation) }
+		if err := c.audited(tap.Act("tap enable", "it had stopped"), restart); err != nil {
 			return WorkspaceTap{}, err
 		}
 		c.Announce(c, tap.ID)

@@ -57,7 +57,13 @@ var RevokeToken = Route[ByID, Token]{
 	Name: "revokeToken", Method: http.MethodDelete, Path: "/api/tokens/{id}", Needs: Admin,
 	Summary: "Revoke a token",
 	Handle: func(c *Call, in ByID) (Token, error) {
-		stored, err := c.DB.Tokens.Revoke(c, c.Workspace, c.Token.spansAll(), in.ID)
+		var stored control.Token
+		err := c.DB.Update(c, func(tx control.Store) (err error) {
+			if stored, err = tx.Tokens.Revoke(c, c.Workspace, c.Token.spansAll(), in.ID); err != nil {
+				return err
+			}
+			return tx.Audit.Add(c, tokenAct("token revoke", stored))
+		})
 		if err != nil {
 			return Token{}, err
 		}
@@ -87,7 +93,23 @@ func createToken(c *Call, in TokenRequest) (_ CreatedToken, err error) {
 		}
 		stored.Workspace = ""
 	}
-	return CreatedToken{tokenOf(stored), secret}, c.DB.Tokens.Create(c, stored)
+	return CreatedToken{tokenOf(stored), secret}, c.DB.Update(c, func(tx control.Store) error { return c.storeToken(tx, stored) })
+}
+
+func (c *Call) storeToken(tx control.Store, t control.Token) error {
+	if err := tx.Tokens.Create(c, t); err != nil {
+		return err
+	}
+	return tx.Audit.Add(c, tokenAct("token create", t))
+}
+
+// tokenAct leaves out the reader's email, which an erasure could not take back.
+func tokenAct(action string, t control.Token) control.Act {
+	detail := fmt.Sprintf("%q, with %s", t.Name, t.Permissions)
+	if t.Reader != "" {
+		detail += ", bound to a reader"
+	}
+	return control.Act{Workspace: t.Workspace, Action: action, Subject: t.ID, Detail: detail}
 }
 
 func (c *Call) newToken(secret string, r TokenRequest) control.Token {

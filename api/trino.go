@@ -50,7 +50,7 @@ func connectTrino(c *Call, _ None) (TrinoConnection, error) {
 	}
 	return connection, c.DB.Update(c, func(tx control.Store) error {
 		store := func(secret, name string, p Permission) error {
-			return tx.Tokens.Create(c, c.newToken(secret, TokenRequest{Name: "Trino: " + name, Permissions: []Permission{p}}))
+			return c.storeToken(tx, c.newToken(secret, TokenRequest{Name: "Trino: " + name, Permissions: []Permission{p}}))
 		}
 		return errors.Join(store(connection.Token, "providers", trinoCatalog), store(connection.RawToken, "raw", Admin), store(connection.RulesToken, "rules", trinoRules))
 	})

@@ -47,7 +47,7 @@ var CreateWorkspace = Route[control.Workspace, control.Workspace]{
 		if err := checkApproval(w.RebuildApproval); err != nil {
 			return w, err
 		}
-		return w, c.DB.Workspaces.Create(c, w)
+		return w, c.audited(settingsAct(control.WorkspaceCreated, w), func(tx control.Store) error { return tx.Workspaces.Create(c, w) })
 	},
 }
 
@@ -63,11 +63,15 @@ var SetWorkspace = Route[WorkspaceChange, control.Workspace]{
 		if err := checkApproval(w.RebuildApproval); err != nil {
 			return w, err
 		}
-		if err := c.DB.Workspaces.Set(c, w); err != nil {
+		if err := c.audited(settingsAct("workspace set", w), func(tx control.Store) error { return tx.Workspaces.Set(c, w) }); err != nil {
 			return w, err
 		}
 		return w, c.wakePendingRebuilds(w.Name)
 	},
+}
+
+func settingsAct(action string, w control.Workspace) control.Act {
+	return control.Act{Workspace: w.Name, Action: action, Subject: w.Name, Detail: "rebuild approval " + w.RebuildApproval}
 }
 
 // wakePendingRebuilds has the rebuild stage look at once whether they still need approval.

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"time"
 )
@@ -29,6 +30,16 @@ type Act struct {
 	Detail    string
 }
 
+// Act is an act upon the tap.
+func (t Tap) Act(action, detail string) Act {
+	return Act{t.Workspace, action, t.Connection + "." + t.Name, detail}
+}
+
+// Act is an act upon the rebuild. The terms, if any, begin with a comma.
+func (r *Rebuild) Act(action, terms string) Act {
+	return Act{r.Workspace, action, r.Connection + "." + r.Tap, "rebuild " + r.ID + terms}
+}
+
 // The actions that begin and end a workspace.
 const (
 	WorkspaceCreated = "workspace create"
@@ -50,17 +61,24 @@ func (e *AuditEntry) targets() []any {
 // AuditStore keeps the audit log, which only grows.
 type AuditStore struct{ conn }
 
-// Add logs an act of the context's actor. Call it in the transaction that makes the change. An entry comes after
-// all that were committed before it, even where the servers' clocks differ.
-func (s AuditStore) Add(ctx context.Context, act Act) error {
+// Add logs acts of the context's actor. Call it in the transaction that makes the change.
+func (s AuditStore) Add(ctx context.Context, acts ...Act) error {
+	for _, act := range acts {
+		if err := s.add(ctx, act); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// add puts an entry after all that were committed before it, even where the servers' clocks differ.
+func (s AuditStore) add(ctx context.Context, act Act) error {
 	latest, err := one(ctx, s.conn, "the audit log", itself[int64], `SELECT coalesce(max(at), 0) FROM audit_log`)
 	if err != nil {
 		return err
 	}
-	actor, named := ctx.Value(actorKey{}).(Actor)
-	if !named {
-		actor.Who = "taplake"
-	}
+	actor, _ := ctx.Value(actorKey{}).(Actor)
+	actor.Who = cmp.Or(actor.Who, "taplake")
 	entry := AuditEntry{max(time.Now().UnixMicro(), latest+1), NewID(), act, actor}
 	return s.exec(ctx, `INSERT INTO audit_log VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`, entry.targets()...)
 }

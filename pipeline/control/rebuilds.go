@@ -162,6 +162,11 @@ func (s RebuildStore) Add(ctx context.Context, tap Tap, others Rebuilds, r Rebui
 	if r.Cause == CauseAutomatic || workspace.RebuildApproval == ApproveAutomatically && others.Running() == nil {
 		r.State = Approved
 	}
+	if r.State == Approved && r.Cause != CauseAutomatic {
+		if err := AuditStore(s).Add(As(ctx, Actor{}), r.Act("rebuild approve", "")); err != nil {
+			return r, err
+		}
+	}
 	if r.CreatedAt = r.UpdatedAt; len(others) > 0 {
 		r.CreatedAt = max(r.CreatedAt, others[len(others)-1].CreatedAt+1)
 	}

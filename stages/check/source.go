@@ -221,6 +221,9 @@ func SkipGap(ctx context.Context, env *worker.Env, tapID string) error {
 		if err := tx.Taps.Restart(ctx, tap, restarted.Incarnation); err != nil {
 			return err
 		}
+		if err := tx.Audit.Add(ctx, tap.Act("tap skip-gap", tap.Topic+" "+g.what)); err != nil {
+			return err
+		}
 		return tx.Sources.Move(ctx, restarted, g.source)
 	})
 	if err == nil {

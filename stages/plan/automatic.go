@@ -130,14 +130,19 @@ func Backfill(ctx context.Context, env *worker.Env, tapID string) error {
 		if err != nil {
 			return err
 		}
-		if running := all.Automatic(); running != nil && (len(unfilled) > 0 || running.PlanVersion > 0) {
+		running := all.Automatic()
+		if len(unfilled) == 0 && (running == nil || running.PlanVersion == 0) {
+			return nil
+		}
+		if err := tx.Audit.Add(ctx, tap.Act("backfill", columnNames(unfilled))); err != nil {
+			return err
+		}
+		if running != nil {
 			makeBackfill(running)
 			return tx.Rebuilds.Save(ctx, running)
 		}
-		if len(unfilled) > 0 {
-			reason := "an operator asked to fill in " + columnNames(unfilled)
-			_, err = tx.Rebuilds.Add(ctx, tap, all, control.Rebuild{Cause: control.CauseAutomatic, Backfill: true, Reasons: []string{reason}})
-		}
+		reason := "an operator asked to fill in " + columnNames(unfilled)
+		_, err = tx.Rebuilds.Add(ctx, tap, all, control.Rebuild{Cause: control.CauseAutomatic, Backfill: true, Reasons: []string{reason}})
 		return err
 	})
 }

@@ -133,7 +133,7 @@ func moveDrained(ctx context.Context, env *worker.Env) (waiting []control.NextSo
 }
 
 // move gives a tap its next source. Its own topic is taken up where it was left, since it keeps committed records.
-func move(ctx context.Context, env *worker.Env, old control.Tap, next control.NextSource) error {
+func move(ctx context.Context, env *worker.Env, old control.Tap, next control.NextSource, acts ...control.Act) error {
 	tap, start := old, next.Start
 	tap.Topic, tap.Attached, tap.StartAtLatest, tap.Incarnation = next.Topic, next.Attached, next.StartAtLatest, old.Incarnation+1
 	if !next.Attached {
@@ -163,6 +163,9 @@ func move(ctx context.Context, env *worker.Env, old control.Tap, next control.Ne
 		if err := tx.Sources.TakeNext(ctx, next); err != nil {
 			return err
 		}
+		if err := tx.Audit.Add(ctx, acts...); err != nil {
+			return err
+		}
 		left, err := committedSource(ctx, tx, old)
 		if err == nil {
 			err = tx.Sources.Move(ctx, old, left)
@@ -182,7 +185,7 @@ func SkipDrain(ctx context.Context, env *worker.Env, tap control.Tap) (bool, err
 	if i < 0 {
 		return false, err
 	}
-	return true, move(ctx, env, tap, all[i])
+	return true, move(ctx, env, tap, all[i], tap.Act("tap skip-gap", "left "+tap.Topic+" undrained"))
 }
 
 const drainPause = 50 * time.Millisecond

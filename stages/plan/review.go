@@ -93,10 +93,10 @@ func (p *Proposal) changes() (all []planner.Change) {
 	return all
 }
 
-// declared is what a connection's owner wrote, in a form in which white space and the order of members do not count.
-func declared(spec control.Spec) []byte {
+// canonical spells JSON texts so that their layout and the order of their members do not count.
+func canonical(parts ...json.RawMessage) []byte {
 	var text bytes.Buffer
-	for _, part := range []json.RawMessage{spec.Plugin, spec.Config} {
+	for _, part := range parts {
 		var value any
 		decoder := json.NewDecoder(bytes.NewReader(part))
 		decoder.UseNumber()

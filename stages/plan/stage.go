@@ -12,6 +12,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"sync"
 	"time"
 
@@ -338,19 +339,24 @@ func Submit(ctx context.Context, env *worker.Env, r Request) (*Proposal, error) 
 
 // DryRun says what Submit would do, or why it would refuse, and changes nothing.
 func DryRun(ctx context.Context, env *worker.Env, r Request) (*Proposal, error) {
-	proposal, _, err := prepare(ctx, env, r)
+	proposal, _, _, err := prepare(ctx, env, r)
 	return proposal, err
 }
 
 func store(ctx context.Context, env *worker.Env, r Request) (*Proposal, error) {
-	proposal, spec, err := prepare(ctx, env, r)
+	proposal, before, spec, err := prepare(ctx, env, r)
 	if err != nil {
 		return nil, err
 	}
-	return proposal, env.DB.Connections.WantSpec(ctx, proposal.Connection, spec)
+	return proposal, env.DB.Update(ctx, func(tx control.Store) error {
+		if err := tx.Connections.WantSpec(ctx, proposal.Connection, spec); err != nil {
+			return err
+		}
+		return tx.Audit.Add(ctx, proposal.acts(before, spec)...)
+	})
 }
 
-func prepare(ctx context.Context, env *worker.Env, r Request) (_ *Proposal, spec control.Spec, err error) {
+func prepare(ctx context.Context, env *worker.Env, r Request) (_ *Proposal, before, spec control.Spec, err error) {
 	c, err := env.DB.Connections.Named(ctx, r.Workspace, r.Connection)
 	if errors.Is(err, control.ErrNotFound) {
 		c, err = control.Connection{ID: control.NewID(), Workspace: r.Workspace, Name: r.Connection}, nil
@@ -358,18 +364,19 @@ func prepare(ctx context.Context, env *worker.Env, r Request) (_ *Proposal, spec
 		spec, err = env.DB.Connections.WantedSpec(ctx, c.ID)
 	}
 	if err != nil {
-		return nil, spec, err
+		return nil, before, spec, err
 	}
-	before := spec
+	before = spec
+	spec.Taps = maps.Clone(spec.Taps)
 	if err := r.Edit(&spec); err != nil {
-		return nil, spec, err
+		return nil, before, spec, err
 	}
 	proposal, err := propose(ctx, env, c, spec, nil)
 	if err != nil {
-		return nil, spec, err
+		return nil, before, spec, err
 	}
-	proposal.Differs = !bytes.Equal(declared(before), declared(spec))
-	return proposal, spec, cmp.Or(proposal.refuseDoubledKeys(before.Plugin), r.FailOn.Check(proposal.changes()))
+	proposal.Differs = !bytes.Equal(canonical(before.Plugin, before.Config), canonical(spec.Plugin, spec.Config))
+	return proposal, before, spec, cmp.Or(proposal.refuseDoubledKeys(before.Plugin), r.FailOn.Check(proposal.changes()))
 }
 
 const recheckEvery = time.Second
@@ -411,7 +418,12 @@ func refuse(ctx context.Context, db *control.DB, c control.Connection, problems 
 	if err != nil {
 		return err
 	}
-	return db.Connections.RefuseSpec(ctx, c, string(body))
+	return db.Update(ctx, func(tx control.Store) error {
+		if err := tx.Connections.RefuseSpec(ctx, c, string(body)); err != nil {
+			return err
+		}
+		return tx.Audit.Add(ctx, control.Act{Workspace: c.Workspace, Action: "refuse", Subject: c.Name, Detail: "the latest changes did not take effect"})
+	})
 }
 
 func refusalOf(c control.Connection, revision int64) error {

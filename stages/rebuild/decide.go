@@ -56,9 +56,14 @@ func changeIn(ctx context.Context, tx control.Store, r *control.Rebuild, apply e
 	return tx.Rebuilds.Save(ctx, r)
 }
 
-// decide is change for an operator's decision, which the stage is told of.
-func decide(ctx context.Context, env *worker.Env, id string, apply edit) (control.Rebuild, error) {
-	r, err := change(ctx, env.DB, id, apply)
+// decide is change for an operator's decision, which the audit log and the stage are told of.
+func decide(ctx context.Context, env *worker.Env, id, action, terms string, apply edit) (control.Rebuild, error) {
+	r, err := change(ctx, env.DB, id, func(tx control.Store, r *control.Rebuild, all control.Rebuilds) error {
+		if err := apply(tx, r, all); err != nil {
+			return err
+		}
+		return tx.Audit.Add(ctx, r.Act(action, terms))
+	})
 	if err == nil {
 		env.Announce(ctx, r.TapID)
 	}
@@ -86,9 +91,19 @@ type Approval struct {
 	AcceptLoss bool
 }
 
+func (a Approval) terms() (text string) {
+	if a.AcceptLoss {
+		text = ", whatever it loses"
+	}
+	if !a.NotBefore.IsZero() {
+		text += ", not before " + a.NotBefore.UTC().Format(time.RFC3339)
+	}
+	return text
+}
+
 // Approve lets a rebuild run, or one that has halted go on.
 func Approve(ctx context.Context, env *worker.Env, id string, approval Approval) (control.Rebuild, error) {
-	return decide(ctx, env, id, func(tx control.Store, r *control.Rebuild, all control.Rebuilds) error {
+	return decide(ctx, env, id, "rebuild approve", approval.terms(), func(tx control.Store, r *control.Rebuild, all control.Rebuilds) error {
 		if err := needsPending(r); err != nil {
 			return err
 		}
@@ -107,7 +122,7 @@ func Approve(ctx context.Context, env *worker.Env, id string, approval Approval)
 
 // Decline leaves the tap's tables as they are, and keeps the same change from being queued again.
 func Decline(ctx context.Context, env *worker.Env, id, reason string) (control.Rebuild, error) {
-	return decide(ctx, env, id, func(tx control.Store, r *control.Rebuild, _ control.Rebuilds) error {
+	return decide(ctx, env, id, "rebuild decline", "", func(tx control.Store, r *control.Rebuild, _ control.Rebuilds) error {
 		if err := needsPending(r); err != nil {
 			return err
 		}
@@ -117,7 +132,7 @@ func Decline(ctx context.Context, env *worker.Env, id, reason string) (control.R
 
 // Abort stops a rebuild that is approved and has not swapped.
 func Abort(ctx context.Context, env *worker.Env, id string) (control.Rebuild, error) {
-	return decide(ctx, env, id, func(tx control.Store, r *control.Rebuild, _ control.Rebuilds) error {
+	return decide(ctx, env, id, "rebuild abort", "", func(tx control.Store, r *control.Rebuild, _ control.Rebuilds) error {
 		if !r.State.Leads(control.Aborted) {
 			return conflict(CodeWrongState, "", "rebuild %s is %s; only one that is approved and has not swapped can be aborted", r.ID, r.State)
 		}
@@ -128,18 +143,18 @@ func Abort(ctx context.Context, env *worker.Env, id string) (control.Rebuild, er
 // Request queues a rebuild under the serving plan, which fills in columns that were added since the
 // records came. If one waits for approval already, that one is returned, since it does so too.
 func Request(ctx context.Context, env *worker.Env, tapID string) (control.Rebuild, error) {
-	return queue(ctx, env, tapID, control.CauseRequest, "an operator asked for it", control.Rebuilds.Pending)
+	return queue(ctx, env, tapID, "rebuild request", control.CauseRequest, "an operator asked for it", control.Rebuilds.Pending)
 }
 
 // Replay starts a rebuild under the serving plan that needs no approval, so that quarantined
 // records are checked again and take the places that they would have had.
 func Replay(ctx context.Context, env *worker.Env, tapID string) (control.Rebuild, error) {
-	return queue(ctx, env, tapID, control.CauseAutomatic, "the quarantined records are checked again", func(all control.Rebuilds) *control.Rebuild {
+	return queue(ctx, env, tapID, "quarantine replay", control.CauseAutomatic, "the quarantined records are checked again", func(all control.Rebuilds) *control.Rebuild {
 		return all.Find(func(r *control.Rebuild) bool { return r.Replay && r.State.Runs() })
 	})
 }
 
-func queue(ctx context.Context, env *worker.Env, tapID string, cause control.RebuildCause, reason string,
+func queue(ctx context.Context, env *worker.Env, tapID, action string, cause control.RebuildCause, reason string,
 	existing func(control.Rebuilds) *control.Rebuild,
 ) (queued control.Rebuild, err error) {
 	defer env.Announce(ctx, tapID)
@@ -164,6 +179,9 @@ func queue(ctx context.Context, env *worker.Env, tapID string, cause control.Reb
 		for _, table := range plan.AllTables() {
 			queued.Tables = append(queued.Tables, table.Name)
 		}
+		if err := tx.Audit.Add(ctx, tap.Act(action, "")); err != nil {
+			return err
+		}
 		queued, err = tx.Rebuilds.Add(ctx, tap, all, queued)
 		return err
 	})
@@ -175,9 +193,11 @@ func Reconsider(ctx context.Context, db *control.DB, tapID string) error {
 	return db.Update(ctx, func(tx control.Store) error {
 		all, err := tx.Rebuilds.Lock(ctx, tapID)
 		for i := range all {
-			if r := &all[i]; r.State == control.Declined && err == nil {
+			if r := &all[i]; r.State == control.Declined && !r.Reconsidered && err == nil {
 				r.Reconsidered = true
-				err = tx.Rebuilds.Save(ctx, r)
+				if err = tx.Rebuilds.Save(ctx, r); err == nil {
+					err = tx.Audit.Add(ctx, r.Act("rebuild request", ", which was declined"))
+				}
 			}
 		}
 		return err
