@@ -68,6 +68,7 @@ type Store struct {
 	Mirrors       MirrorStore
 	Audit         AuditStore
 	Undos         UndoStore
+	Erasures      ErasureStore
 }
 
 func newStore(c conn) Store {
@@ -75,7 +76,7 @@ func newStore(c conn) Store {
 		c, WorkspaceStore{c}, TokenStore{c}, ConnectionStore{c}, TapStore{c}, PlanStore{c},
 		SourceStore{c}, SchemaStore{c}, ProgressStore{c}, ClockStore{c}, LoadStore{c}, WriterStore{c}, CatalogStore{c}, CommitLogStore{c},
 		RebuildStore{c}, DerivedStore{c}, PublicationStore{c}, SearchIndexStore{c}, SweepStore{c}, SyncStore{c}, MirrorStore{c},
-		AuditStore{c}, UndoStore{c},
+		AuditStore{c}, UndoStore{c}, ErasureStore{c},
 	}
 }
 

@@ -31,6 +31,7 @@ type Counts struct {
 	Stale       int64 `json:"stale"`
 	Deleted     int64 `json:"deleted"`
 	Quarantined int64 `json:"quarantined"`
+	Erased      int64 `json:"erased,omitempty" doc:"Dropped, since their keys were erased"`
 }
 
 // Add adds o to c.
@@ -41,6 +42,7 @@ func (c *Counts) Add(o Counts) {
 	c.Stale += o.Stale
 	c.Deleted += o.Deleted
 	c.Quarantined += o.Quarantined
+	c.Erased += o.Erased
 }
 
 // Load is one load of a tap, or one shard's view of it. Load 0 has the records that came without a
@@ -64,11 +66,11 @@ type Load struct {
 }
 
 const loadColumns = `load_id, state, is_full, received, keyless, ended_at, confirmed_at, commit_seq,
-	n_new, changed, unchanged, stale, deleted, quarantined, dismissed_at, held_because, would_delete, ending, census`
+	n_new, changed, unchanged, stale, deleted, quarantined, dismissed_at, held_because, would_delete, ending, census, erased`
 
 func (l *Load) targets() []any {
 	return []any{&l.ID, &l.State, &l.Full, &l.Received, &l.Keyless, &l.EndedAt, &l.ConfirmedAt, &l.CommitSeq,
-		&l.New, &l.Changed, &l.Unchanged, &l.Stale, &l.Deleted, &l.Quarantined, &l.DismissedAt, &l.HeldBecause, &l.WouldDelete, &l.Ending, &l.Census}
+		&l.New, &l.Changed, &l.Unchanged, &l.Stale, &l.Deleted, &l.Quarantined, &l.DismissedAt, &l.HeldBecause, &l.WouldDelete, &l.Ending, &l.Census, &l.Erased}
 }
 
 // LoadStore keeps loads, their numbers and their rulings.
@@ -89,9 +91,9 @@ func (s LoadStore) HeldBy(ctx context.Context, tapID string, generation int64, s
 // SetOfShard stores one shard's view of a load.
 func (s LoadStore) SetOfShard(ctx context.Context, tapID string, generation int64, shard int, l Load) error {
 	return s.exec(ctx, `INSERT INTO shard_loads (tap_id, generation, shard, `+loadColumns+`)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)
 		ON CONFLICT (tap_id, generation, load_id, shard) DO UPDATE SET (`+loadColumns+`) =
-		($4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22)`,
+		($4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)`,
 		append([]any{tapID, generation, shard}, l.targets()...)...)
 }
 

@@ -37,6 +37,8 @@ type Tap struct {
 	// AwaitsAccess says that the serving plan has an access or identity annotation on a column which stored
 	// rows lack. They must open nothing and grant nothing until a rebuild has filled it.
 	AwaitsAccess bool
+	// ErasuresAt rises whenever keys are erased or let in again, in Unix milliseconds. It is 0 before the first erasure.
+	ErasuresAt int64
 
 	Stopped     string // why the tap waits for an operator, and what to do; empty while it runs
 	LastError   string
@@ -55,13 +57,13 @@ func (t Tap) Running() bool { return t.Enabled && t.Stopped == "" }
 
 const tapColumns = `id, workspace, connection_id, connection, name, enabled, topic, attached, start_at_latest,
 	quarantine_topic, checked_topic, quarantine_table, shards, generation, plan_version, incarnation, rewinds,
-	stopped, last_error, last_error_at, commit_seq, paused_until, filled_plan, awaits_access`
+	stopped, last_error, last_error_at, commit_seq, paused_until, filled_plan, awaits_access, erasures_at`
 
 func (t *Tap) targets() []any {
 	return []any{&t.ID, &t.Workspace, &t.ConnectionID, &t.Connection, &t.Name, &t.Enabled, &t.Topic, &t.Attached,
 		&t.StartAtLatest, &t.QuarantineTopic, &t.CheckedTopic, &t.QuarantineTable, &t.Shards, &t.Generation,
 		&t.PlanVersion, &t.Incarnation, &t.Rewinds, &t.Stopped, &t.LastError, &t.LastErrorAt, &t.CommitSeq, &t.PausedUntil,
-		&t.FilledPlan, &t.AwaitsAccess}
+		&t.FilledPlan, &t.AwaitsAccess, &t.ErasuresAt}
 }
 
 // TapStore keeps what the stages need to know of each tap.
@@ -70,7 +72,7 @@ type TapStore struct{ conn }
 // Create stores a new tap.
 func (s TapStore) Create(ctx context.Context, t Tap) error {
 	return s.exec(ctx, `INSERT INTO taps (`+tapColumns+`) VALUES
-		($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24)`, t.targets()...)
+		($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)`, t.targets()...)
 }
 
 // All lists the taps of every workspace.
@@ -159,7 +161,10 @@ func (s TapStore) Restore(ctx context.Context, t Tap) error {
 	if err := s.execOr(ctx, ErrConflict, `DELETE FROM retired_taps WHERE id = $1`, t.ID); err != nil {
 		return err
 	}
-	return s.Create(ctx, t)
+	if err := s.Create(ctx, t); err != nil {
+		return err
+	}
+	return ErasureStore(s).showOnTap(ctx, t.ID)
 }
 
 // Retired lists the retired taps of every workspace.

@@ -118,6 +118,8 @@ const (
 	DefaultPageItems = 100
 	// ListedRecordBytes is how much of a refused record the quarantine list shows. The table has the rest.
 	ListedRecordBytes = 64 << 10
+	// ErasedKeys is how many keys one request may erase or let in again. More are refused.
+	ErasedKeys = 100_000
 )
 
 // Files.

@@ -87,6 +87,9 @@ const (
 	Skipped
 	// Truncate deletes every row whose ordering value is not greater than its own. It has no key.
 	Truncate
+	// Erased stands for a message whose key has been erased. Its load counts it, and nothing of it is kept.
+	// Its Fingerprint is the number of the erasure.
+	Erased
 )
 
 // Reason is why something was quarantined.

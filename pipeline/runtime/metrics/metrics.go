@@ -15,6 +15,7 @@ type Set struct {
 	Bytes         *prometheus.CounterVec   // stage, tap
 	Errors        *prometheus.CounterVec   // stage, tap
 	Quarantined   *prometheus.CounterVec   // tap, reason
+	Erased        *prometheus.CounterVec   // tap
 	CommitSeconds *prometheus.HistogramVec // stage, tap
 	LagRecords    *prometheus.GaugeVec     // stage, tap
 	LagSeconds    *prometheus.GaugeVec     // stage, tap
@@ -42,6 +43,7 @@ func New() *Set {
 		Bytes:       counter("bytes_total", "Bytes that a stage has taken.", "stage", "tap"),
 		Errors:      counter("errors_total", "Failures after which a stage tried again.", "stage", "tap"),
 		Quarantined: counter("quarantined_total", "Records and elements that check refused.", "tap", "reason"),
+		Erased:      counter("erased_total", "Records that were dropped, since their keys had been erased.", "tap"),
 		CommitSeconds: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Namespace: "taplake", Name: "commit_seconds", Help: "How long a commit takes.",
 			Buckets: prometheus.ExponentialBuckets(0.01, 2.5, 9),

@@ -23,6 +23,7 @@ const (
 	Changed   Kind = "changed"   // a tap or a plan has changed
 	Flush     Kind = "flush"     // merge is to commit as soon as it has passed Offsets
 	Confirmed Kind = "confirmed" // a held load was confirmed
+	Erasing   Kind = "erasing"   // an erasure waits for the shards
 	Committed Kind = "committed" // merge has committed
 	Derived   Kind = "derived"   // derive has committed
 	Published Kind = "published" // publish has committed
@@ -31,7 +32,7 @@ const (
 // topicOf names the internal topic that carries each kind.
 var topicOf = map[Kind]string{
 	Requested: "schema-changes",
-	Changed:   "plans", Flush: "plans", Confirmed: "plans",
+	Changed:   "plans", Flush: "plans", Confirmed: "plans", Erasing: "plans",
 	Committed: "commits",
 	Derived:   "derived", Published: "derived",
 }
