@@ -4,16 +4,27 @@ package bench
 
 import (
 	"cmp"
+	"flag"
 	"fmt"
+	"maps"
+	"os"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/errgroup"
 
+	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/test/harness"
+	"github.com/taplake/taplake/test/harness/progress"
 )
 
+var profileTo = flag.String("profile-to", "", "for Taps: a file for taplake's CPU profile, of the middle third of the updates")
+
 // BenchmarkTaps holds 200 taps of 5,000 rows in one process, updates each ten times a second, and lets them idle.
+// They keep up if no tap's tables were ever more than three commit intervals behind.
 func BenchmarkTaps(b *testing.B) {
 	const rows, perSecond = 5000, 10
 	c, count, length := services(b).Cluster(b), size(200), cmp.Or(*durationFlag, time.Minute)
@@ -38,9 +49,15 @@ func BenchmarkTaps(b *testing.B) {
 		harness.Check(b, client.ProduceSync(b.Context(), records...).FirstErr())
 	}
 	phase := func(name string, do func()) {
-		before := cpuSeconds(b, server)
+		pids := []int{server.PID(), c.PID(b, "kafka"), c.PID(b, "minio"), c.PID(b, "postgres")}
+		before := familyCPU(b, pids)
 		took := timed(do).Seconds()
-		report(b, "%-32s %5.1f s, %5.1f%% of a core, %d MiB peak so far", name, took, 100*(cpuSeconds(b, server)-before)/took, peakMiB(b, server.PID()))
+		share := familyCPU(b, pids)
+		for i := range share {
+			share[i] = 100 * (share[i] - before[i]) / took
+		}
+		report(b, "%-26s %5.1f s; of a core: %5.1f%%, Kafka %5.1f%%, MinIO %5.1f%%, PostgreSQL %5.1f%%; %d MiB peak so far",
+			name, took, share[0], share[1], share[2], share[3], peakMiB(b, server.PID()))
 	}
 	wait := func() { harness.Must(c.Try(b.Context(), "status", "--wait")).Get(b) }
 
@@ -52,16 +69,59 @@ func BenchmarkTaps(b *testing.B) {
 		}
 		wait()
 	})
+	const step = time.Second / perSecond
+	var behind []time.Duration // the tap that is furthest behind, once a second
+	watch, commits := progress.Open(b, c), server.Metric("taplake_commit_seconds_count", `stage="merge"`)
 	phase(fmt.Sprintf("%d updates a second each", perSecond), func() {
-		began := time.Now()
-		for tick := time.Duration(0); tick < length; tick += time.Second / perSecond {
-			time.Sleep(time.Until(began.Add(tick)))
-			sendToEach(taps, 1)
+		began, profiling := time.Now(), errgroup.Group{}
+		profiling.Go(func() error { return saveProfile(c, length/3) })
+		for n := range int(length / step) {
+			time.Sleep(time.Until(began.Add(time.Duration(n) * step)))
+			if sendToEach(taps, 1); n%perSecond != perSecond-1 {
+				continue
+			}
+			// A record's age counts from when it was due, so a producer that is held up cannot hide a delay.
+			committed := slices.Min(slices.Collect(maps.Values(harness.Must(watch.ByTopic(b.Context())).Get(b))))
+			behind = append(behind, time.Since(began)-time.Duration(committed-rows)*step)
 		}
+		harness.Check(b, profiling.Wait())
 	})
+	commits = server.Metric("taplake_commit_seconds_count", `stage="merge"`) - commits
+	worst, verdict := slices.Max(behind), "keep up"
+	if worst > 3*merge.DefaultCommitEvery {
+		verdict = "DO NOT keep up"
+	}
+	report(b, "the taps %s: %.0f commits at an interval of %s; the slowest tap was %.1f s behind at the median and %.1f s at worst, of %s allowed",
+		verdict, commits, merge.DefaultCommitEvery, quantile(behind, 0.5).Seconds(), worst.Seconds(), 3*merge.DefaultCommitEvery)
 	phase("catch up", wait)
 	time.Sleep(length / 4)
 	phase("idle", func() { time.Sleep(length / 2) })
 	harness.SameRows(b, "the last tap's count", c.Query(fmt.Sprintf("SELECT count(*) AS n FROM providers.bench.tap%d", count-1)),
 		[]string{fmt.Sprintf(`{"n":%d}`, rows)})
+}
+
+// saveProfile waits for a time, and then profiles the server for as long.
+func saveProfile(c *harness.Cluster, length time.Duration) error {
+	if *profileTo == "" {
+		return nil
+	}
+	time.Sleep(length)
+	profile, err := harness.Get(fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", c.URL, length.Seconds()), c.Token)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(*profileTo, []byte(profile), 0o600)
+}
+
+// familyCPU has, for each process, the seconds of CPU that it and its children have used, ended ones too.
+func familyCPU(b *testing.B, pids []int) []float64 {
+	const ticksPerSecond = 100
+	seconds := make([]float64, len(pids))
+	for _, process := range harness.Must(procfs.AllProcs()).Get(b) {
+		stat, err := process.Stat()
+		if i := max(slices.Index(pids, stat.PID), slices.Index(pids, stat.PPID)); err == nil && i >= 0 {
+			seconds[i] += stat.CPUTime() + float64(stat.CUTime+stat.CSTime)/ticksPerSecond
+		}
+	}
+	return seconds
 }

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strconv"
 	"strings"
 	"testing"
 )
@@ -25,6 +26,7 @@ type Services struct {
 	settings []string
 	// own says that the services end with their test, and take what it stored with them.
 	own bool
+	dir string // of services of the test's own
 }
 
 // Shared finds the services that run in SERVICES_DIR, or in the script's default folder.
@@ -50,7 +52,7 @@ func newFolder(t testing.TB, settings []string) *Services {
 	t.Helper()
 	// PostgreSQL may run as another user, who could not enter t.TempDir.
 	dir := Must(os.MkdirTemp("", "taplake-services-")).Get(t)
-	s := &Services{settings: append([]string{"SERVICES_DIR=" + dir}, settings...)}
+	s := &Services{dir: dir, settings: append([]string{"SERVICES_DIR=" + dir}, settings...)}
 	t.Cleanup(func() {
 		if _, err := s.Do("destroy"); err != nil {
 			t.Error(err)
@@ -74,6 +76,13 @@ func (s *Services) readEnv(t testing.TB) {
 		name, value, _ := strings.Cut(strings.TrimPrefix(strings.TrimSpace(line), "export "), "=")
 		s.Env[name] = strings.ReplaceAll(value, `\`, "")
 	}
+}
+
+// PID is the process of one of the test's own services.
+func (s *Services) PID(t testing.TB, service string) int {
+	t.Helper()
+	text := Must(os.ReadFile(filepath.Join(s.dir, service+".pid"))).Get(t)
+	return Must(strconv.Atoi(strings.TrimSpace(string(text)))).Get(t)
 }
 
 // Kafka is the broker's plain listener.

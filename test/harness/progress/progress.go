@@ -5,6 +5,7 @@ package progress
 
 import (
 	"context"
+	"encoding/json"
 	"testing"
 
 	"github.com/taplake/taplake/pipeline/control"
@@ -33,6 +34,30 @@ func (w *Watch) Committed(ctx context.Context) (int64, error) {
 	var total int64
 	err := w.Offsets(ctx, func(_ int, offset int64) { total += offset })
 	return total, err
+}
+
+// ByTopic is Committed for the source topic of each tap of one shard. It makes one query, so it can watch hundreds.
+func (w *Watch) ByTopic(ctx context.Context) (map[string]int64, error) {
+	rows, err := w.db.QueryContext(ctx, `SELECT topic, progress FROM shards JOIN taps ON id = tap_id`)
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	committed := map[string]int64{}
+	for rows.Next() {
+		var topic, text string
+		var progress control.Progress
+		if err := rows.Scan(&topic, &text); err != nil {
+			return nil, err
+		}
+		if err := json.Unmarshal([]byte(text), &progress); err != nil {
+			return nil, err
+		}
+		for _, offset := range progress.Offsets {
+			committed[topic] += offset
+		}
+	}
+	return committed, rows.Err()
 }
 
 // Offsets visits each partition of each tap, with the offset below which every shard has committed.
