@@ -69,6 +69,7 @@ type Store struct {
 	Audit         AuditStore
 	Undos         UndoStore
 	Erasures      ErasureStore
+	Purges        PurgeStore
 }
 
 func newStore(c conn) Store {
@@ -76,7 +77,7 @@ func newStore(c conn) Store {
 		c, WorkspaceStore{c}, TokenStore{c}, ConnectionStore{c}, TapStore{c}, PlanStore{c},
 		SourceStore{c}, SchemaStore{c}, ProgressStore{c}, ClockStore{c}, LoadStore{c}, WriterStore{c}, CatalogStore{c}, CommitLogStore{c},
 		RebuildStore{c}, DerivedStore{c}, PublicationStore{c}, SearchIndexStore{c}, SweepStore{c}, SyncStore{c}, MirrorStore{c},
-		AuditStore{c}, UndoStore{c}, ErasureStore{c},
+		AuditStore{c}, UndoStore{c}, ErasureStore{c}, PurgeStore{c},
 	}
 }
 

@@ -157,7 +157,12 @@ func (s ErasureStore) NoteShard(ctx context.Context, t Tap, number int64) error 
 	if err != nil || done < t.Shards {
 		return err
 	}
-	if err := s.exec(ctx, `UPDATE erasures SET removed_at = $3, failure = '' WHERE tap_id = $1 AND number = $2`, t.ID, number, time.Now().UnixMilli()); err != nil {
+	id, err := one(ctx, s.conn, "erasure", itself[string], `UPDATE erasures SET removed_at = $3, failure = ''
+		WHERE tap_id = $1 AND number = $2 RETURNING id`, t.ID, number, time.Now().UnixMilli())
+	if err == nil {
+		err = PurgeStore(s).Start(ctx, id, t)
+	}
+	if err != nil {
 		return err
 	}
 	if err := s.exec(ctx, `UPDATE erased_keys SET places = NULL WHERE tap_id = $1 AND number = $2`, t.ID, number); err != nil {

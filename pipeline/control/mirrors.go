@@ -165,7 +165,7 @@ func (s MirrorStore) Pin(ctx context.Context, id string, n TableName, t Tap, now
 	if err != nil {
 		return "", err
 	}
-	return metadata, s.execOr(ctx, ErrConflict, `INSERT INTO mirror_pins SELECT $4, $1, $2, $3, $5, CAST($6 AS BIGINT), FALSE
+	return metadata, s.execOr(ctx, ErrConflict, `INSERT INTO mirror_pins SELECT $4, $1, $2, $3, $5, CAST($6 AS BIGINT), FALSE, FALSE
 		WHERE EXISTS (SELECT 1 FROM taps WHERE id = $7 AND plan_version = $8)
 		ON CONFLICT (mirror_id, catalog_name, table_namespace, table_name, metadata_location) DO UPDATE SET pinned_at = excluded.pinned_at`,
 		n.Catalog, n.Namespace, n.Name, id, metadata, now.UnixMilli(), t.ID, t.PlanVersion)

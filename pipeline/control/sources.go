@@ -2,6 +2,8 @@ package control
 
 import (
 	"context"
+	"errors"
+	"slices"
 )
 
 // Source is what a tap found when it first looked at its topic, in one incarnation.
@@ -51,6 +53,45 @@ func (s SourceStore) put(ctx context.Context, t Tap, source Source, condition st
 func (s SourceStore) Before(ctx context.Context, t Tap) ([]Source, error) {
 	return list(ctx, s.conn, func(r *Source) []any { return []any{&r.TopicID, asJSON{&r.Origins}} },
 		`SELECT topic_id, origins FROM sources WHERE tap_id = $1 AND incarnation < $2 ORDER BY incarnation DESC`, t.ID, t.Incarnation)
+}
+
+// Committed is a tap's source with the offsets at which it would resume as its origins. It has none
+// before the tap has seen its topic.
+func (s SourceStore) Committed(ctx context.Context, tap Tap) (Source, error) {
+	source, err := s.Get(ctx, tap)
+	if errors.Is(err, ErrNotFound) {
+		return Source{}, nil
+	} else if err != nil {
+		return source, err
+	}
+	shards, err := ProgressStore(s).Get(ctx, tap)
+	if err != nil {
+		return source, err
+	}
+	for partition := range shards[0].Offsets {
+		source.Origins = append(source.Origins, make([]int64, max(0, partition+1-len(source.Origins)))...)
+	}
+	for partition, origin := range source.Origins {
+		source.Origins[partition] = max(origin, Committed(tap, shards, partition))
+	}
+	return source, nil
+}
+
+// ReadOfOwnTopic has, as its origins, the offsets before which a tap has committed its own topic. It has none
+// if the tap has never read the topic with that ID.
+func (s SourceStore) ReadOfOwnTopic(ctx context.Context, tap Tap, topicID string) (Source, error) {
+	if !tap.Attached {
+		source, err := s.Committed(ctx, tap)
+		if err != nil || source.TopicID != topicID {
+			return Source{}, err
+		}
+		return source, nil
+	}
+	before, err := s.Before(ctx, tap)
+	if i := slices.IndexFunc(before, func(left Source) bool { return left.TopicID == topicID }); i >= 0 && topicID != "" {
+		return before[i], err
+	}
+	return Source{}, err
 }
 
 // NextSource is the topic that a tap moves to once it has drained the one that it reads.

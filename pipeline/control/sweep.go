@@ -47,7 +47,7 @@ func (s SweepStore) Locations(ctx context.Context) ([]Location, error) {
 func (s SweepStore) InUse(ctx context.Context, prefix string) ([]string, error) {
 	const under = ` WHERE substr(metadata_location, 1, length(CAST($1 AS TEXT))) = $1 `
 	return list(ctx, s.conn, itself[string], `SELECT metadata_location FROM iceberg_tables`+under+
-		`UNION SELECT metadata_location FROM mirror_pins`+under+`ORDER BY 1`, prefix)
+		`UNION SELECT metadata_location FROM mirror_pins`+under+`AND NOT overridden ORDER BY 1`, prefix)
 }
 
 // SetLocationClean stores l.CleanAt.

@@ -61,31 +61,9 @@ func inspect(ctx context.Context, env *worker.Env, name string) (id string, span
 	return topic.ID, spans, err
 }
 
-// committedSource is a tap's source with the offsets at which it would resume as its origins. It has none
-// before the tap has seen its topic.
-func committedSource(ctx context.Context, db control.Store, tap control.Tap) (control.Source, error) {
-	source, err := db.Sources.Get(ctx, tap)
-	if errors.Is(err, control.ErrNotFound) {
-		return control.Source{}, nil
-	} else if err != nil {
-		return source, err
-	}
-	shards, err := db.Progress.Get(ctx, tap)
-	if err != nil {
-		return source, err
-	}
-	for partition := range shards[0].Offsets {
-		source.Origins = append(source.Origins, make([]int64, max(0, partition+1-len(source.Origins)))...)
-	}
-	for partition, origin := range source.Origins {
-		source.Origins[partition] = max(origin, control.Committed(tap, shards, partition))
-	}
-	return source, nil
-}
-
 // undrained has the offsets that a tap must still reach before it moves. What Kafka no longer has is not waited for.
 func undrained(ctx context.Context, env *worker.Env, tap control.Tap, next control.NextSource) (map[int]int64, error) {
-	read, err := committedSource(ctx, env.DB.Store, tap)
+	read, err := env.DB.Sources.Committed(ctx, tap)
 	if err != nil || tap.StartAtLatest && len(read.Origins) == 0 {
 		return nil, err
 	}
@@ -141,7 +119,7 @@ func move(ctx context.Context, env *worker.Env, old control.Tap, next control.Ne
 		if err != nil {
 			return err
 		}
-		read, err := readOfOwnTopic(ctx, env.DB.Store, old, id)
+		read, err := env.DB.Sources.ReadOfOwnTopic(ctx, old, id)
 		if err != nil {
 			return err
 		}
@@ -166,7 +144,7 @@ func move(ctx context.Context, env *worker.Env, old control.Tap, next control.Ne
 		if err := tx.Audit.Add(ctx, acts...); err != nil {
 			return err
 		}
-		left, err := committedSource(ctx, tx, old)
+		left, err := tx.Sources.Committed(ctx, old)
 		if err == nil {
 			err = tx.Sources.Move(ctx, old, left)
 		}

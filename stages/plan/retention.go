@@ -68,7 +68,7 @@ func (k keeper) endRetention(ctx context.Context, tap control.Tap) error {
 
 // mark notes how far the tap has committed its own topic, if that is further than last time.
 func (k keeper) mark(ctx context.Context, tap control.Tap, topic bus.Topic, now time.Time) error {
-	source, err := readOfOwnTopic(ctx, k.DB.Store, tap, topic.ID)
+	source, err := k.DB.Sources.ReadOfOwnTopic(ctx, tap, topic.ID)
 	if err != nil || len(source.Origins) == 0 {
 		return err
 	}
@@ -88,7 +88,7 @@ func (k keeper) trim(ctx context.Context, tap control.Tap, topic bus.Topic, now 
 		return err
 	}
 	mark := marks[len(marks)-1]
-	read, err := readOfOwnTopic(ctx, k.DB.Store, tap, topic.ID)
+	read, err := k.DB.Sources.ReadOfOwnTopic(ctx, tap, topic.ID)
 	for partition := 0; partition < len(mark.Offsets) && mark.TopicID == topic.ID && err == nil; partition++ {
 		err = k.Bus.Trim(ctx, tap.OwnTopic(), partition, min(mark.Offsets[partition], read.Origin(partition)))
 	}
@@ -96,21 +96,4 @@ func (k keeper) trim(ctx context.Context, tap control.Tap, topic bus.Topic, now 
 		return err
 	}
 	return k.DB.Sources.DropMarks(ctx, tap.ID, mark.At-1)
-}
-
-// readOfOwnTopic has, as its origins, the offsets before which a tap has committed its own topic. It has none
-// if the tap has never read the topic with that ID.
-func readOfOwnTopic(ctx context.Context, db control.Store, tap control.Tap, topicID string) (control.Source, error) {
-	if !tap.Attached {
-		source, err := committedSource(ctx, db, tap)
-		if err != nil || source.TopicID != topicID {
-			return control.Source{}, err
-		}
-		return source, nil
-	}
-	before, err := db.Sources.Before(ctx, tap)
-	if i := slices.IndexFunc(before, func(s control.Source) bool { return s.TopicID == topicID }); i >= 0 && topicID != "" {
-		return before[i], err
-	}
-	return control.Source{}, err
 }
