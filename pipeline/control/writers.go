@@ -73,6 +73,7 @@ type Progress struct {
 	InvalidOrder int64            `json:"invalidOrder"`
 	Reasons      map[string]int64 `json:"reasons,omitempty"`    // quarantine rows by reason
 	Undeclared   map[string]int64 `json:"undeclared,omitempty"` // records by undeclared path
+	Dropped      Dropped          `json:"dropped,omitzero"`
 }
 
 // ShardWriter is the ID of the Writer of a shard.

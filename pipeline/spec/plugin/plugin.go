@@ -91,6 +91,10 @@ type Tap struct {
 	History bool `json:"history,omitempty"`
 	// KeepSnapshots is how far back the tables can be read as they were. The default is 1d, and 0d keeps no past.
 	KeepSnapshots *Duration `json:"keepSnapshots,omitempty"`
+	// Keep drops each day of an event tap this long after it has ended. The default is never.
+	Keep DurationOrNever `json:"keep,omitempty"`
+	// Raw says what the tap's raw table keeps.
+	Raw Raw `json:"raw,omitzero"`
 	// Evolve set to follow adds a column for each new field that records bring.
 	Evolve string `json:"evolve,omitempty" enum:"follow"`
 	// Source attaches a topic that already exists, in place of the tap's own.

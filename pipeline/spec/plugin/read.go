@@ -227,6 +227,7 @@ func (p *Plugin) Validate() Problems {
 		}
 		v.tap(at, tap)
 		v.source(at, tap)
+		v.retention(at, tap)
 	}
 	return v.problems
 }

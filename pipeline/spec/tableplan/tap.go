@@ -55,6 +55,7 @@ type Tap struct {
 	HoldBelow *float64 `json:"holdBelow,omitempty"`
 	// KeepSnapshots is nil for the default. SnapshotAge reads it.
 	KeepSnapshots *time.Duration `json:"keepSnapshots,omitempty"`
+	Retention     Retention      `json:"retention,omitzero"`
 	// Synced says that sync reads the tap's source. Otherwise its records are produced.
 	Synced bool `json:"synced,omitempty"`
 	// Schema is the record's JSON Schema, complete in itself, as schema.Compile takes it.

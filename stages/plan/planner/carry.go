@@ -6,8 +6,8 @@ import (
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 )
 
-// Carry returns the serving plan with the access, the hidden fields, holdBelow and keepSnapshots of a plan that waits
-// for a rebuild, since those must not wait. An annotated field that the serving tables lack is left
+// Carry returns the serving plan with the access, the hidden fields, holdBelow, keepSnapshots and retention of a plan
+// that waits for a rebuild, since those must not wait. An annotated field that the serving tables lack is left
 // without a column, and Access.Waits says so. Neither argument is changed.
 func Carry(serving, waiting *tableplan.Tap) *tableplan.Tap {
 	spelled := waiting.Before(serving)
@@ -22,7 +22,7 @@ func Carry(serving, waiting *tableplan.Tap) *tableplan.Tap {
 func carryNarrowed(serving, waiting *tableplan.Tap, narrowed []tableplan.Narrowing) *tableplan.Tap {
 	plan := *serving
 	plan.Synced, plan.HoldBelow = waiting.Synced, waiting.HoldBelow
-	plan.KeepSnapshots = waiting.KeepSnapshots
+	plan.KeepSnapshots, plan.Retention = waiting.KeepSnapshots, carryRetention(serving, waiting)
 	plan.Excluded = serving.Renames.EveryName(slices.Concat(serving.Excluded, waiting.Excluded))
 	plan.Narrowed = slices.Concat(serving.Narrowed, without(waiting.Narrowed, func(n tableplan.Narrowing) bool {
 		return slices.ContainsFunc(serving.Narrowed, func(had tableplan.Narrowing) bool { return sameJSON(had, n) })

@@ -35,7 +35,7 @@ func (t *tap) bucketField() *field {
 	return nil
 }
 
-// planLayout notes the main table's buckets, and how long the tap keeps snapshots.
+// planLayout notes the main table's buckets, and how long the tap keeps snapshots, messages and events.
 func (t *tap) planLayout(main *tableplan.Table, bucket *field) {
 	if bucket != nil {
 		main.Buckets = &tableplan.Buckets{Column: nameOf(main, bucket), Count: t.declared.PartitionBy.Buckets}
@@ -43,6 +43,7 @@ func (t *tap) planLayout(main *tableplan.Table, bucket *field) {
 	if keep := (*time.Duration)(t.declared.KeepSnapshots); keep != nil && *keep != tableplan.DefaultKeepSnapshots {
 		t.plan.KeepSnapshots = keep
 	}
+	t.plan.Retention = t.declared.Retention()
 }
 
 // checkBuckets refuses to hide the field that the main table is or will be laid out by. Iceberg cannot
@@ -105,14 +106,15 @@ func (rs *reasons) layout(serving, next *tableplan.Tap, was, is *tableplan.Table
 			rs.add(TableRebuild, "partitionBy names another column than before")
 		}
 	}
-	rs.changed(CatalogOnly, "keepSnapshots", ageText(serving), ageText(next))
+	rs.changed(CatalogOnly, "keepSnapshots", durationText(serving.SnapshotAge()), durationText(next.SnapshotAge()))
+	rs.retention(serving.Retention, next.Retention)
 }
 
-func ageText(plan *tableplan.Tap) string {
+func durationText(age time.Duration) string {
 	const day = 24 * time.Hour
-	if age := plan.SnapshotAge(); age > 0 && age%day == 0 {
+	if age > 0 && age%day == 0 {
 		return fmt.Sprintf("%dd", age/day)
 	}
-	text, _ := plugin.Duration(plan.SnapshotAge()).MarshalText() // it never fails
+	text, _ := plugin.Duration(age).MarshalText() // it never fails
 	return string(text)
 }
