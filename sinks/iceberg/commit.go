@@ -310,7 +310,7 @@ func (d *draft) stage(at int64, extra map[string]string) error {
 
 // allManifests is the other writers' manifests as the head has them, and ours as we have them.
 func (t *Table) allManifests() []ice.ManifestFile {
-	all := slices.DeleteFunc(slices.Clone(t.head.manifests), func(m ice.ManifestFile) bool { return t.session.owns(m.FilePath()) })
+	all := slices.DeleteFunc(slices.Clone(t.head.manifests), func(m ice.ManifestFile) bool { return t.holds(m.FilePath()) })
 	for _, m := range t.manifests {
 		all = append(all, m.listed)
 	}

@@ -78,7 +78,7 @@ func (t *Table) runs(busy bool) (runs [][]*dataFile) {
 func (t *Table) newRewrite(run []*dataFile) *rewrite {
 	// t.fields may be those of an older plan, and lack columns that the files have.
 	r := &rewrite{table: t, inputs: run, fields: t.head.fields, spec: t.head.spec, sortBy: -1, pace: throttle{until: &t.session.hurriedUntil}}
-	out := &dataFile{file: file{partition: run[0].partition}, first: run[0].first}
+	out := &dataFile{file: file{partition: run[0].partition}, origin: run[0].origin, first: run[0].first}
 	for _, f := range run {
 		r.dead = append(r.dead, f.dead.Clone())
 		out.rows += f.live()
@@ -91,7 +91,7 @@ func (t *Table) newRewrite(run []*dataFile) *rewrite {
 		out.first, out.span = t.next, out.rows
 		t.next += Serial(out.rows)
 	}
-	out.path = t.dataPath(fmt.Sprintf(serialsSuffix, out.first, out.span))
+	t.nameData(out)
 	r.output = out
 	return r
 }
@@ -262,5 +262,5 @@ func widen(files []*dataFile, floor, i int) (from, to int) {
 
 // spannable reports whether one file can hold the serials from first's to last's.
 func spannable(first, last *dataFile) bool {
-	return int64(last.first-first.first)+last.span <= math.MaxUint32
+	return first.origin == last.origin && int64(last.first-first.first)+last.span <= math.MaxUint32
 }

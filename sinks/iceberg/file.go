@@ -15,6 +15,7 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/sinks/iceberg/scan"
+	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/sinks/parquet"
 )
 
@@ -43,8 +44,10 @@ type file struct {
 // dataFile holds rows in the order of their serials, from first to first+span.
 type dataFile struct {
 	file
-	first Serial
-	span  int64
+	// origin is the writer that added the rows, or empty if that is the session's.
+	origin string
+	first  Serial
+	span   int64
 	// kept has the serials that the file holds, less first. It is nil where the file holds its whole span.
 	kept *roaring.Bitmap
 	// dead has the positions of deleted rows, whether or not their deletion is committed.
@@ -88,17 +91,17 @@ func (f *dataFile) serials() func(position int64) Serial {
 
 func (f *dataFile) live() int64 { return f.rows - int64(f.dead.GetCardinality()) }
 
-// readSerials restores the serials of a stored file from its name and, where it has gaps, its footer.
-func (l *Lake) readSerials(ctx context.Context, f *dataFile) error {
+// readSerials restores the origin and the serials of a stored file from its name and, where it has gaps, its footer.
+func readSerials(ctx context.Context, store objects.Store, f *dataFile) error {
 	name, _ := ParseFileName(f.path)
 	var ok bool
 	if f.first, f.span, ok = name.Serials(); !ok {
 		return fmt.Errorf("%s is not named as a data file of taplake", f.path)
 	}
-	if f.span == f.rows {
+	if f.origin = name.Origin(); f.span == f.rows {
 		return nil
 	}
-	reader, stored, err := scan.Open(ctx, l.Objects, scan.File{Location: f.path, Size: f.size})
+	reader, stored, err := scan.Open(ctx, store, scan.File{Location: f.path, Size: f.size})
 	if err != nil {
 		return err
 	}
@@ -186,8 +189,20 @@ const serialsSuffix = "r%d-%d.parquet"
 
 // Serials is the range of serials that a data file covers. It reports false for any other file.
 func (n FileName) Serials() (first Serial, span int64, ok bool) {
-	_, err := fmt.Sscanf(n.Suffix, serialsSuffix, &first, &span)
+	_, err := fmt.Sscanf(strings.TrimPrefix(n.Suffix, originPrefix+n.Origin()+"-"), serialsSuffix, &first, &span)
 	return first, span, err == nil
+}
+
+// originPrefix begins the suffix of a data file whose rows another writer added. That writer and a hyphen follow.
+const originPrefix = "of-"
+
+// Origin is the writer that added the rows of a data file, and gave them their serials.
+func (n FileName) Origin() string {
+	rest, copied := strings.CutPrefix(n.Suffix, originPrefix)
+	if !copied {
+		return n.Writer
+	}
+	return rest[:max(0, strings.LastIndex(rest, "-r"))]
 }
 
 // newLocation is a folder that no other table has or had.

@@ -77,7 +77,7 @@ func (t *Table) load(ctx context.Context) error {
 	}
 	var deletes []*deleteFile
 	for _, listed := range t.head.manifests {
-		if !t.session.owns(listed.FilePath()) {
+		if !t.holds(listed.FilePath()) {
 			continue
 		}
 		m := &manifest{listed: listed}
@@ -107,11 +107,12 @@ func (t *Table) load(ctx context.Context) error {
 func (t *Table) loadRows(ctx context.Context, deletes []*deleteFile) error {
 	byPath := make(map[string]*dataFile, len(t.files))
 	for _, f := range t.files {
-		if err := t.session.lake.readSerials(ctx, f); err != nil {
+		if err := readSerials(ctx, t.session.lake.Objects, f); err != nil {
 			return err
 		}
-		byPath[f.path] = f
-		t.next = max(t.next, f.first+Serial(f.span))
+		if byPath[f.path] = f; f.origin == t.session.writer.ID {
+			f.origin, t.next = "", max(t.next, f.first+Serial(f.span))
+		}
 	}
 	t.sortFiles()
 	slices.SortFunc(deletes, func(a, b *deleteFile) int { return cmp.Compare(b.rows, a.rows) })
@@ -125,5 +126,5 @@ func (t *Table) loadRows(ctx context.Context, deletes []*deleteFile) error {
 }
 
 func (t *Table) sortFiles() {
-	slices.SortFunc(t.files, func(a, b *dataFile) int { return cmp.Compare(a.first, b.first) })
+	slices.SortFunc(t.files, compareFiles)
 }

@@ -2,12 +2,10 @@ package iceberg
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"path"
 	"runtime"
 	"slices"
-	"sort"
 
 	"github.com/RoaringBitmap/roaring/v2"
 	ice "github.com/apache/iceberg-go"
@@ -32,8 +30,8 @@ import (
 // Purge dooms the row with a serial, and deletes it as Replace does if it is live. It may have left its file already.
 func (t *Table) Purge(s Serial) {
 	t.forgets = true
-	after := sort.Search(len(t.files), func(i int) bool { return t.files[i].first > s })
-	if after > 0 && t.files[after-1].holds(s) {
+	after := t.after(s)
+	if after > 0 && t.files[after-1].origin == "" && t.files[after-1].holds(s) {
 		t.doom(t.files[after-1], t.files[after-1].position(s))
 	}
 }
@@ -170,8 +168,8 @@ func (t *Table) purges(others []*rewrite) (rewrites []*rewrite) {
 		if f.live() == 0 {
 			gone = f.dead.Clone()
 		}
-		out := &dataFile{file: file{partition: f.partition, rows: f.rows - int64(gone.GetCardinality())}, first: f.first, span: f.span}
-		out.path = t.dataPath(fmt.Sprintf(serialsSuffix, out.first, out.span))
+		out := &dataFile{file: file{partition: f.partition, rows: f.rows - int64(gone.GetCardinality())}, origin: f.origin, first: f.first, span: f.span}
+		t.nameData(out)
 		rewrites = append(rewrites, &rewrite{table: t, inputs: []*dataFile{f}, dead: []*roaring.Bitmap{gone}, spec: t.head.spec, sortBy: -1, output: out, purges: true})
 		if bytes += f.size; bytes >= purgeBytes || len(rewrites) >= compactionRuns {
 			break

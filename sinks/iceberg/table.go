@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sort"
 	"time"
 
 	"github.com/RoaringBitmap/roaring/v2"
@@ -22,8 +21,10 @@ type Table struct {
 	name    control.TableName
 	head    head
 	fields  []row.Field
+	// bequeaths picks the writers whose files it has too. See heir.go.
+	bequeaths func(writer string) bool
 
-	files     []*dataFile // by serial; one that is open has no path yet
+	files     []*dataFile // by origin and serial; one that is open has no path yet
 	deletes   map[partitionValue][]*deleteFile
 	manifests []*manifest
 	headers   map[headerKey][]byte // of manifests
@@ -57,9 +58,13 @@ func (p positions) of(f *dataFile) *roaring.Bitmap {
 
 // Table joins an existing table to the session. Rows are added with the definition's fields.
 func (s *Session) Table(ctx context.Context, def Definition) (*Table, error) {
+	return s.join(ctx, def, nil)
+}
+
+func (s *Session) join(ctx context.Context, def Definition, bequeaths func(string) bool) (*Table, error) {
 	t := &Table{
 		session: s, name: def.Name, fields: def.Fields, deletes: map[partitionValue][]*deleteFile{}, headers: map[headerKey][]byte{},
-		fresh: positions{}, removed: positions{}, relisted: positions{}, keep: def.Keep,
+		fresh: positions{}, removed: positions{}, relisted: positions{}, keep: def.Keep, bequeaths: bequeaths,
 	}
 	if def.EventTime != "" {
 		t.events = &eventBuffer{id: def.Fields[row.Index(def.Fields, def.EventTime)].ID}
@@ -153,7 +158,7 @@ func (t *Table) markDeleted(f *dataFile, position uint32) {
 }
 
 func (t *Table) fileOf(s Serial) *dataFile {
-	return t.files[sort.Search(len(t.files), func(i int) bool { return t.files[i].first > s })-1]
+	return t.files[t.after(s)-1]
 }
 
 func (t *Table) buffered() int64 {
@@ -206,7 +211,7 @@ func (t *Table) finish(f *dataFile, writer *parquet.Writer) error {
 		return err
 	}
 	f.span = written.Rows
-	f.path = t.dataPath(fmt.Sprintf(serialsSuffix, f.first, f.span))
+	t.nameData(f)
 	if err := f.describe(t.head.spec, ice.EntryContentData, written); err != nil {
 		return err
 	}
@@ -228,7 +233,7 @@ func (t *Table) Scan(ctx context.Context, fields []row.Field, each func(Serial, 
 	return t.ScanFrom(ctx, 0, fields, each)
 }
 
-// ScanFrom is Scan without the files that end before a serial.
+// ScanFrom is Scan without the files that end before a serial. Neither shows inherited rows.
 func (t *Table) ScanFrom(ctx context.Context, from Serial, fields []row.Field, each func(Serial, []byte) error) error {
 	if err := t.flush(); err != nil {
 		return err
@@ -237,7 +242,7 @@ func (t *Table) ScanFrom(ctx context.Context, from Serial, fields []row.Field, e
 		return err
 	}
 	for _, f := range t.files {
-		if f.first+Serial(f.span) <= from {
+		if f.origin != "" || f.first+Serial(f.span) <= from {
 			continue
 		}
 		serialAt := f.serials()

@@ -120,7 +120,7 @@ func (s *Shard) endFull(ctx context.Context, l *load, d batch.Decision, again bo
 	if err != nil {
 		return err
 	}
-	received, keyless := l.Received, l.Keyless
+	received, keyless := max(l.Received, d.Received), l.Keyless
 	if coming := s.loads.Coming; l.end.Activates != nil && *l.end.Activates == coming.Version {
 		received, keyless = max(received, coming.Received), max(keyless, coming.Keyless)
 	}

@@ -139,6 +139,8 @@ type Handover struct {
 	Position int64
 	// Endings has the ends that some shard still waits to decide.
 	Endings []batch.End
+	// Dropped is the sum of the serving shards'.
+	Dropped control.Dropped
 }
 
 // ReadHandover reads where a tap's serving shards stand. Replayed is the caller's to fill in.
@@ -155,6 +157,7 @@ func ReadHandover(ctx context.Context, tx control.Store, tap control.Tap) (Hando
 			return h, err
 		}
 		shards[number], h.Position = p.Progress, max(h.Position, p.Progress.Position)
+		h.Dropped.Add(p.Progress.Dropped)
 		for _, end := range p.Endings {
 			known := slices.ContainsFunc(h.Endings, func(e batch.End) bool { return e.Load == end.Load && e.Offset == end.Offset })
 			if !known && p.Progress.Incarnation == tap.Incarnation {
@@ -178,5 +181,7 @@ func (h *Handover) Ahead(source record.Source) bool {
 func (p *position) takeOver(h Handover) {
 	p.Progress.Incarnation, p.Progress.Offsets = h.Incarnation, maps.Clone(h.Offsets)
 	p.Replayed, p.Endings = maps.Clone(h.Replayed), slices.Clone(h.Endings)
+	h.Dropped.Before = max(h.Dropped.Before, p.Progress.Dropped.Before)
+	p.Progress.Dropped = h.Dropped
 	p.ArrivalBase += max(0, h.Position-p.next())
 }

@@ -56,6 +56,7 @@ type Shard struct {
 
 	dirty    bool // something is not committed
 	urgent   bool // and should not wait
+	thinned  bool // and takes rows from raw or quarantine, which a rebuild must not miss
 	loadedAt int64
 	repeats  repeats
 }
@@ -78,6 +79,8 @@ type state struct {
 	LoadedAt int64    `json:"loadedAt"`
 	// History is the log of history's index.
 	History keyindex.Log `json:"history,omitzero"`
+	// RawNext is the serial of the shard's next row of raw.
+	RawNext iceberg.Serial `json:"rawNext,omitempty"`
 }
 
 // Open takes a shard, which fences off whoever held it, and finds where its last commit left off.
@@ -281,6 +284,9 @@ func (s *Shard) Consumed(next int64) {
 
 // TakeOver readies a shard that was built for live batches. Commit it afterwards.
 func (s *Shard) TakeOver(h Handover) {
+	if s.Number > 0 { // the first has the counts of the generations before
+		h.Dropped = control.Dropped{Before: h.Dropped.Before}
+	}
 	s.state.takeOver(h)
 	s.dirty = true
 }
@@ -300,6 +306,9 @@ func (s *Shard) Commit(ctx context.Context) (err error) {
 		return err
 	}
 	s.state.Stamp, s.state.Progress.Position = control.NewID(), s.state.next()
+	if raw := s.merger.writer.raw; raw != nil {
+		s.state.RawNext = raw.Next()
+	}
 	if s.dirty {
 		s.state.Progress.CommittedAt = time.Now().UnixMilli()
 	}
@@ -313,7 +322,7 @@ func (s *Shard) Commit(ctx context.Context) (err error) {
 		Also:    func(tx control.Store, changes []iceberg.Change) error { return s.record(ctx, tx, changes) },
 	})
 	if err == nil {
-		s.dirty, s.urgent, s.loadedAt = false, false, 0
+		s.dirty, s.urgent, s.thinned, s.loadedAt = false, false, false, 0
 		s.repeats.reset()
 		clear(s.loads.changed)
 		s.merger.writer.noteCommit(s.state.LoadedAt)
@@ -326,7 +335,7 @@ func (s *Shard) record(ctx context.Context, tx control.Store, changes []iceberg.
 	var seq int64
 	if s.Building != nil {
 		err = s.Building(ctx, tx)
-	} else if len(changes)+len(s.loads.changed) > 0 {
+	} else if len(changes)+len(s.loads.changed) > 0 || s.thinned {
 		seq, err = commitlog.Log(ctx, tx, s.Tap, changes)
 	}
 	if err != nil {

@@ -49,16 +49,19 @@ type writer struct {
 func openWriter(ctx context.Context, c Config, session *iceberg.Session, plan *tableplan.Tap, st *state) (*writer, error) {
 	defs := tables.Aside(c.Tap, plan)
 	if c.Building == nil {
-		defs = tables.OfTap(c.Tap, plan)
-		if err := c.Lake.Ensure(ctx, tables.Raw(c.Tap)); err != nil { // an earlier release made it with fewer columns
-			return nil, err
-		}
+		defs = tables.OfGeneration(c.Tap, plan)
 	}
 	planned := len(plan.AllTables())
 	opened := make([]*iceberg.Table, planned+2)
 	for i, def := range defs {
 		var err error
 		if opened[i], err = session.Table(ctx, def); err != nil {
+			return nil, err
+		}
+	}
+	if c.Building == nil {
+		var err error
+		if opened[planned+1], err = openRaw(ctx, c, session, st.RawNext); err != nil {
 			return nil, err
 		}
 	}

@@ -257,7 +257,7 @@ func (a *attempt) update(ctx context.Context, also edit) error {
 
 // current is wanted, and notes the progress in r.
 func (a *attempt) current(ctx context.Context, tx control.Store, r *control.Rebuild) error {
-	r.Replayed, r.Total = a.replay.Done.Load(), max(r.Total, a.replay.Total.Load())
+	r.Replayed, r.Total = a.replay.Done.Load(), cmp.Or(a.replay.Total.Load(), r.Total)
 	return a.wanted(ctx, tx, r)
 }
 

@@ -106,6 +106,8 @@ type Decision struct {
 	// Keyless and HeldBecause say why it was Held.
 	Keyless     int64
 	HeldBecause string
+	// Received is how many records the load had, if raw may lack some of them.
+	Received int64
 }
 
 // LoadVerdict is what a Decision says of its load.

@@ -106,11 +106,11 @@ func (rs *reasons) layout(serving, next *tableplan.Tap, was, is *tableplan.Table
 			rs.add(TableRebuild, "partitionBy names another column than before")
 		}
 	}
-	rs.changed(CatalogOnly, "keepSnapshots", durationText(serving.SnapshotAge()), durationText(next.SnapshotAge()))
+	rs.changed(CatalogOnly, "keepSnapshots", ageText(serving.SnapshotAge()), ageText(next.SnapshotAge()))
 	rs.retention(serving.Retention, next.Retention)
 }
 
-func durationText(age time.Duration) string {
+func ageText(age time.Duration) string {
 	const day = 24 * time.Hour
 	if age > 0 && age%day == 0 {
 		return fmt.Sprintf("%dd", age/day)

@@ -26,7 +26,7 @@ func keepText(keep time.Duration) string {
 	if keep == 0 {
 		return "never"
 	}
-	return durationText(keep)
+	return ageText(keep)
 }
 
 // carryRetention is the retention of a plan that waits, for the serving tables. They drop no day while the plan that

@@ -11,11 +11,15 @@ import (
 )
 
 // decisionsOf is what a generation with the given plan decided of its loads, which come latest first.
-func decisionsOf(loads []control.Load, plan *tableplan.Tap) (due []batch.Decision, err error) {
+// thinned says that raw lacks some of their messages.
+func decisionsOf(loads []control.Load, plan *tableplan.Tap, thinned bool) (due []batch.Decision, err error) {
 	for _, l := range slices.Backward(loads) {
 		end := batch.Decision{Load: l.ID, At: l.EndedAt, Verdict: batch.Done}
 		if end.LoadEnd, err = shard.EndOf(l); err != nil {
 			return nil, err
+		}
+		if thinned {
+			end.Received = l.Received
 		}
 		switch {
 		case l.State == control.LoadOpen:

@@ -72,8 +72,11 @@ func (m *message) decodeHeaders(list []byte) {
 }
 
 // rawReader reads one version of the raw table in the order of arrival. Each writer's rows are in that
-// order, and keep their serials through compaction, so a serial for each writer says where to go on.
+// order, and keep their serials through compaction, so a serial for each writer says where to go on. That holds
+// whatever rows raw has lost, and whoever has rewritten their files since.
 type rawReader struct {
+	ctx     context.Context
+	store   objects.Store
 	rows    int64     // of the whole table
 	streams []*stream // that have a head
 }
@@ -82,7 +85,8 @@ type rawReader struct {
 type stream struct {
 	writer     string
 	generation int64
-	firsts     map[string]int64 // the first serial of each file
+	file       string // that the cursor is in
+	serialAt   func(position int64) iceberg.Serial
 	cursor     *scan.Cursor
 	head       message
 	serial     int64
@@ -99,21 +103,21 @@ func openRaw(ctx context.Context, store objects.Store, metadata string, from, li
 	if err != nil {
 		return nil, err
 	}
-	r, firsts, byWriter := new(rawReader), map[string]int64{}, map[string][]scan.File{}
+	r, firsts, byWriter := &rawReader{ctx: ctx, store: store, rows: liveRows(files)}, map[string]int64{}, map[string][]scan.File{}
 	for _, f := range files {
-		r.rows += f.Rows
 		name, _ := iceberg.ParseFileName(f.Location)
 		first, span, ours := name.Serials()
+		writer := name.Origin()
 		if !ours { // another engine rewrote it
-			name.Writer, first, span = f.Location, 0, f.Rows
+			writer, first, span = f.Location, 0, f.Rows
 		}
-		if int64(first)+span > from[name.Writer] {
-			byWriter[name.Writer], firsts[f.Location] = append(byWriter[name.Writer], f), int64(first)
+		if int64(first)+span > from[writer] {
+			byWriter[writer], firsts[f.Location] = append(byWriter[writer], f), int64(first)
 		}
 	}
 	for writer, files := range byWriter {
 		slices.SortFunc(files, func(a, b scan.File) int { return cmp.Compare(firsts[a.Location], firsts[b.Location]) })
-		s := &stream{writer: writer, generation: control.GenerationOf(writer), firsts: firsts, end: math.MaxInt64}
+		s := &stream{writer: writer, generation: control.GenerationOf(writer), end: math.MaxInt64}
 		if s.cursor = scan.Read(ctx, store, files, rawFields); limit != nil {
 			s.end = limit[writer]
 		}
@@ -140,7 +144,10 @@ func (r *rawReader) first() *stream {
 // advance moves a stream to its next row whose serial is from or more, or drops it.
 func (r *rawReader) advance(s *stream, from int64) error {
 	for s.cursor.Next() {
-		if s.serial = s.firsts[s.cursor.File().Location] + s.cursor.Position(); s.serial >= s.end {
+		if err := r.enter(s); err != nil {
+			return err
+		}
+		if s.serial = int64(s.serialAt(s.cursor.Position())); s.serial >= s.end {
 			break
 		} else if s.serial >= from {
 			s.head.decode(s.cursor.Row())
@@ -151,6 +158,33 @@ func (r *rawReader) advance(s *stream, from int64) error {
 	r.streams = slices.DeleteFunc(r.streams, func(other *stream) bool { return other == s })
 	defer s.cursor.Close()
 	return s.cursor.Err()
+}
+
+// enter finds the serials of the file that a stream's cursor is in.
+func (r *rawReader) enter(s *stream) (err error) {
+	switch f := s.cursor.File(); f.Location {
+	case s.file:
+	case s.writer: // another engine's
+		s.file, s.serialAt = f.Location, func(position int64) iceberg.Serial { return iceberg.Serial(position) }
+	default:
+		s.file = f.Location
+		s.serialAt, err = iceberg.SerialsOf(r.ctx, r.store, f)
+	}
+	return err
+}
+
+// liveRows counts the rows of some files that none of their delete files names.
+func liveRows(files []scan.File) (rows int64) {
+	counted := map[string]bool{}
+	for _, f := range files {
+		rows += f.Rows
+		for _, deletes := range f.Deletes {
+			if !counted[deletes.Location] {
+				counted[deletes.Location], rows = true, rows-deletes.Rows
+			}
+		}
+	}
+	return rows
 }
 
 // horizon is a loaded_at before which every row has been read.

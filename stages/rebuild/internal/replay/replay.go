@@ -75,6 +75,8 @@ type Replay struct {
 	due              []batch.Decision // sorted by place
 	seen             int64            // the serving commit up to which loads are in due
 	began, committed time.Time
+	// uncounted has the serving loads that recount has yet to see to.
+	uncounted map[int64]control.Load
 }
 
 // checkpointFormat is the version of checkpoint. A rebuild that finds another cannot resume.
@@ -94,7 +96,7 @@ type checkpoint struct {
 func Open(ctx context.Context, c Config) (*Replay, error) {
 	r := &Replay{
 		Config: c, state: checkpoint{Format: checkpointFormat, Through: batch.Cursor{}, Lineage: storedLineage{Traced: batch.Cursor{}}},
-		began: time.Now(), committed: time.Now(),
+		began: time.Now(), committed: time.Now(), uncounted: map[int64]control.Load{},
 		builder: batch.NewBuilder(c.Target.Shards), filling: new(batch.Replay),
 	}
 	if err := r.open(ctx); err != nil {
@@ -168,10 +170,12 @@ type View struct {
 	plan     *tableplan.Tap
 	metadata map[control.TableName]string
 	handover shard.Handover
-	// decisions has what was decided of the loads that changed.
+	// loads has those that changed, and decisions what was decided of them.
+	loads     []control.Load
 	decisions []batch.Decision
-	// horizon is a loaded_at before which the round replayed every message.
-	horizon int64
+	// horizon is a loaded_at before which the round replayed every message, and exhausted says that it left none.
+	horizon   int64
+	exhausted bool
 }
 
 // view has the loads that changed after a commit.
@@ -201,7 +205,8 @@ func (r *Replay) view(ctx context.Context, after int64) (*View, error) {
 		}
 		loads, err := tx.Loads.List(ctx, v.Tap, control.LoadFilter{ChangedAfter: after})
 		if err == nil {
-			v.decisions, err = decisionsOf(loads, v.plan)
+			v.loads = loads
+			v.decisions, err = decisionsOf(loads, v.plan, v.handover.Dropped.Missing > 0)
 		}
 		return err
 	})
@@ -244,6 +249,9 @@ func (r *Replay) Round(ctx context.Context, last bool) (*View, error) {
 	}
 	r.due, r.seen = inOrder(append(r.due, v.decisions...)), v.Tap.CommitSeq
 	if err := r.read(ctx, v, nil, last); err != nil {
+		return nil, err
+	}
+	if err := r.recount(ctx, v, last); err != nil {
 		return nil, err
 	}
 	if last {
@@ -301,7 +309,7 @@ func (r *Replay) read(ctx context.Context, v *View, limit batch.Cursor, takeAhea
 		return err
 	}
 	defer raw.close()
-	r.Total.Store(raw.rows)
+	r.Total.Store(max(raw.rows, r.state.Done))
 	for s := raw.first(); s != nil; s = raw.first() {
 		m := &s.head
 		if v.handover.Ahead(m.place.Source) && !takeAhead {
@@ -323,7 +331,8 @@ func (r *Replay) read(ctx context.Context, v *View, limit batch.Cursor, takeAhea
 			return err
 		}
 	}
-	if v.horizon = raw.horizon(); limit == nil && raw.first() == nil {
+	if v.horizon, v.exhausted = raw.horizon(), limit == nil && raw.first() == nil; v.exhausted {
+		r.Total.Store(r.state.Done) // raw may have lost rows on the way, before the replay came to them or after
 		r.takeDue(math.MaxInt64)
 	}
 	return errors.Join(r.send(ctx), r.applying.Wait())

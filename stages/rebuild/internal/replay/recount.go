@@ -1,0 +1,33 @@
+package replay
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/taplake/taplake/pipeline/control"
+)
+
+// recount gives the new shards the serving generation's counts of loads, if raw lacks messages that those include.
+// That has to wait until a load's messages have all been replayed, or the rest would be counted twice: for the end of
+// raw and, if the load may still get more, for the last round.
+func (r *Replay) recount(ctx context.Context, v *View, last bool) error {
+	for _, l := range v.loads {
+		r.uncounted[l.ID] = l
+	}
+	if !v.exhausted {
+		return nil
+	}
+	due := slices.DeleteFunc(slices.Collect(maps.Values(r.uncounted)), func(l control.Load) bool {
+		return !last && (l.State == control.LoadOpen || l.State == control.LoadShort)
+	})
+	for _, l := range due {
+		delete(r.uncounted, l.ID)
+	}
+	for i := 0; i < len(r.shards) && v.handover.Dropped.Missing > 0; i++ {
+		if err := r.shards[i].Recount(ctx, due); err != nil {
+			return err
+		}
+	}
+	return nil
+}
