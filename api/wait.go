@@ -11,6 +11,7 @@ import (
 	"github.com/taplake/taplake/stages/check"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/plan"
+	"github.com/taplake/taplake/stages/publish"
 )
 
 const (
@@ -83,7 +84,9 @@ func (c *Call) wait(marks []Mark) (Waited, error) {
 }
 
 // dropReached drops the marks that are reached. With flush, it asks merge to commit as soon as it is past the others.
+// It asks publish at every look, since each commit of merge or derive gives that more to do.
 func (c *Call) dropReached(marks []Mark, flush bool) (waited Waited, err error) {
+	asked := false
 	for _, mark := range marks {
 		tap, err := c.tapByID(mark.TapID)
 		if err != nil {
@@ -98,6 +101,10 @@ func (c *Call) dropReached(marks []Mark, flush bool) (waited Waited, err error) 
 		}
 		if flush && mark.Merged == nil {
 			c.AskForCommit(c, tap.ID, mark.Offsets)
+		}
+		if lag.Stage == publish.Name && !asked {
+			c.AskForCatalog(c, tap.Workspace)
+			asked = true
 		}
 		if waited.Marks = append(waited.Marks, mark); waited.WaitingFor == "" {
 			waited.WaitingFor = fmt.Sprintf("%s.%s to pass %s (%d to go)", tap.Connection, tap.Name, lag.Stage, lag.Records)

@@ -193,6 +193,9 @@ const parkedFor = 24 * time.Hour
 
 // Pool is the memory and the folder that the indexes of one process share.
 type Pool struct {
+	// TailBytes is how large the Tail of a log may grow. Set it before the first Open.
+	TailBytes int
+
 	dir   string
 	limit int64
 	cache *pebble.Cache

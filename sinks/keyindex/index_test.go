@@ -97,6 +97,32 @@ func TestAnIndexIsAMapWhereverItsEntriesAre(t *testing.T) {
 	}
 }
 
+func TestSmallSavesShareAFile(t *testing.T) {
+	pool, files, want := NewPool(t.TempDir(), 1<<20), memoryFiles{}, map[Digest][]byte{}
+	defer pool.Close()
+	pool.TailBytes = 200
+	var log Log
+	for round := range 300 {
+		x, _ := pool.Open("s", "")
+		must(t, x.Restore(t.Context(), files, log))
+		holds(t, x, want)
+		key, value := Digest{byte(round % 7)}, fmt.Append(nil, round)
+		x.Put(key, value)
+		before := bytes.Clone(log.Tail)
+		next, err := x.Save(t.Context(), files, log, all)
+		must(t, errors.Join(err, x.Close()))
+		if !bytes.Equal(log.Tail, before) || len(next.Tail) > pool.TailBytes {
+			t.Fatalf("round %d changed the tail of the last commit, or left one of %d bytes", round, len(next.Tail))
+		}
+		if round%5 > 0 { // or else the commit fails
+			log, want[key] = next, value
+		}
+	}
+	if len(files) == 0 || len(files) > 50 {
+		t.Errorf("300 saves wrote %d files", len(files))
+	}
+}
+
 func TestAParkedIndexOpensOnlyUnderItsStamp(t *testing.T) {
 	pool := NewPool(t.TempDir(), 1)
 	defer pool.Close()

@@ -15,6 +15,8 @@ import (
 // Each commit stores the list with the tables.
 type Log struct {
 	Segments []Segment `json:"segments,omitempty"`
+	// Tail has the entries after the last segment. It is stored with the list, which spares a small commit a file.
+	Tail []byte `json:"tail,omitempty"`
 	// Keys is how many keys the index has.
 	Keys int64 `json:"keys"`
 }
@@ -58,18 +60,22 @@ func (x *Index) Restore(ctx context.Context, files Files, log Log) error {
 		if err != nil {
 			return err
 		}
-		for len(entries) > 0 {
-			key, value, rest := cutEntry(entries)
-			x.Put(key, value)
-			entries = rest
-		}
-		x.memory.markCommitted()
-		// The log is read faster than it spills, so going on meanwhile would take twice the memory.
-		if err := errors.Join(x.Shrink(), x.awaitSpill()); err != nil {
+		if err := x.restore(entries); err != nil {
 			return err
 		}
 	}
-	return nil
+	return x.restore(log.Tail)
+}
+
+func (x *Index) restore(entries []byte) error {
+	for len(entries) > 0 {
+		key, value, rest := cutEntry(entries)
+		x.Put(key, value)
+		entries = rest
+	}
+	x.memory.markCommitted()
+	// The log is read faster than it spills, so going on meanwhile would take twice the memory.
+	return errors.Join(x.Shrink(), x.awaitSpill())
 }
 
 // Save stores what changed since the last Save, and returns the log that the next commit must keep.
@@ -81,12 +87,17 @@ func (x *Index) Save(ctx context.Context, files Files, log Log, wanted func(valu
 		return log, nil
 	}
 	defer x.memory.markCommitted()
+	fresh, count = append([][]byte{log.Tail}, fresh...), count+countEntries([][]byte{log.Tail})
 	total := count
 	for _, s := range log.Segments {
 		total += s.Entries
 	}
 	if total > max(rewriteFactor*log.Keys, rewriteEntries) {
 		return x.rewrite(ctx, files, wanted)
+	}
+	if size(fresh) <= x.pool.TailBytes {
+		log.Tail = slices.Concat(fresh...)
+		return log, nil
 	}
 	keep := len(log.Segments) - joinable(log.Segments)
 	var parts [][]byte
@@ -139,6 +150,13 @@ func (x *Index) rewrite(ctx context.Context, files Files, wanted func([]byte) bo
 		err = flush()
 	}
 	return log, err
+}
+
+func size(parts [][]byte) (n int) {
+	for _, part := range parts {
+		n += len(part)
+	}
+	return n
 }
 
 func countEntries(parts [][]byte) (n int64) {

@@ -64,6 +64,7 @@ func (b *bucket) Put(ctx context.Context, location string, parts ...[]byte) erro
 	if err != nil {
 		return err
 	}
+	growStack()
 	body := join(parts)
 	input := &s3.PutObjectInput{Bucket: &b.name, Key: &key, Body: body, ContentLength: aws.Int64(body.Size())}
 	if b.google {
@@ -104,6 +105,7 @@ func (b *bucket) download(ctx context.Context, location string, byteRange *strin
 	if err != nil {
 		return err
 	}
+	growStack()
 	for range s3Attempts {
 		var answer *s3.GetObjectOutput
 		if answer, err = b.client.GetObject(ctx, &s3.GetObjectInput{Bucket: &b.name, Key: &key, Range: byteRange}); err != nil {

@@ -2,6 +2,7 @@ package shard_test
 
 import (
 	"errors"
+	"fmt"
 	"strings"
 	"testing"
 
@@ -125,7 +126,9 @@ func TestATapThatHasMovedTakesNoMoreOfItsOldTopic(t *testing.T) {
 
 func TestLostKeyStateIsNamed(t *testing.T) {
 	r := newFixture(t, changelog, 1, 1<<20)
-	r.send(message(1, `{"id": "a"}`))
+	for len(r.tap.Open[0].KeyLog()) == 0 {
+		r.send(message(1, fmt.Sprintf(`{"id": "k%d"}`, r.tap.Open[0].Position())))
+	}
 	r.Must(r.Lake.Objects.Delete(t.Context(), r.tap.Open[0].KeyLog()...))
 	if _, err := shard.Open(t.Context(), r.tap.Open[0].Config); !errors.Is(err, keyindex.ErrLogLost) {
 		t.Errorf("got %v", err)

@@ -28,6 +28,9 @@ const (
 	// A tap that is late twice within so many times tuning.linger stays alone for as long. So the others lose
 	// little to one that is always slow.
 	aloneLingers = 30
+	// The feeds of a process that have caught up make smallFetches a second between them, and wait at most smallFetchWait.
+	smallFetches   = 200
+	smallFetchWait = time.Second
 )
 
 // errUnseated has a tap sit down again, since its feed failed at an offset that the tap had passed.
@@ -43,6 +46,7 @@ type feeds struct {
 	env     *worker.Env
 	turns   *worker.Turns // of the feeds that have records in hand
 	tuning  *tuning
+	pace    *bus.Pace
 	running sync.WaitGroup
 
 	mu       sync.Mutex
@@ -55,7 +59,7 @@ type lateness struct{ at, aloneUntil time.Time }
 
 func newFeeds(env *worker.Env, turns *worker.Turns, t *tuning) *feeds {
 	return &feeds{
-		env: env, turns: turns, tuning: t,
+		env: env, turns: turns, tuning: t, pace: bus.NewPace(smallFetches, smallFetchWait),
 		of: map[sourcePartition][]*feed{}, starting: map[sourcePartition]int{}, late: map[string]lateness{},
 	}
 }
@@ -120,6 +124,7 @@ func (f *feed) run(ctx context.Context) {
 		if reader == nil {
 			reader = f.env.Bus.Reader(f.topic, f.partition, f.next)
 			reader.Expect(f.topicID)
+			reader.SetPace(f.pace)
 		}
 		select {
 		case <-ctx.Done():

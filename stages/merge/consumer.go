@@ -3,7 +3,6 @@ package merge
 import (
 	"context"
 	"errors"
-	"slices"
 	"strconv"
 	"time"
 
@@ -30,21 +29,26 @@ type consumer struct {
 	shard    *shard.Shard
 	schedule schedule
 	reader   *reader
+	commits  *worker.Turns
+	place    place
+	// compacted fires when a finished compaction has waited long enough. It is nil unless one waits.
+	compacted <-chan time.Time
 
 	rewoundAt time.Time
 	// busy says that the last batch was part of a backlog, and fed that one came since the last upkeep.
 	busy, fed bool
 }
 
-func newConsumer(env *worker.Env, turns *worker.Turns, s *shard.Shard, every time.Duration) *consumer {
+func newConsumer(env *worker.Env, turns turns, s *shard.Shard, every time.Duration) *consumer {
 	return &consumer{
-		env: env, shard: s, schedule: schedule{every: every},
-		reader: startReader(env.Bus, turns, s.Tap.CheckedTopic, s.Number, s.Progress().CheckedOffset),
+		env: env, shard: s, schedule: schedule{every: every}, commits: turns.commits,
+		reader: startReader(env.Bus, turns.batches, s.Tap.CheckedTopic, s.Number, s.Progress().CheckedOffset),
 	}
 }
 
 func (c *consumer) close() {
 	c.reader.close()
+	c.place.leave()
 	c.env.Metrics.IndexKeys.DeleteLabelValues(c.labels()...)
 	c.env.Metrics.IndexBytes.DeleteLabelValues(c.labels()...)
 }
@@ -60,16 +64,19 @@ func (c *consumer) run(ctx context.Context, stop <-chan struct{}, notices <-chan
 	c.showIndex()
 	err := c.shard.ReleaseHeld(ctx)
 	for err == nil {
-		if c.schedule.due(time.Now(), c.shard) {
+		var compacting <-chan struct{}
+		deadline.Stop()
+		switch due := c.schedule.due(time.Now(), c.shard); {
+		case due == atOnce:
 			err = c.commit(ctx)
 			continue
-		}
-		var compacted <-chan struct{}
-		if c.shard.Dirty() {
+		case due == inTurn:
+			c.place.join(ctx, c.commits)
+		case c.shard.Dirty():
 			deadline.Reset(time.Until(c.schedule.deadline))
-		} else {
-			deadline.Stop()
-			compacted = c.shard.Compacted()
+			c.compacted = nil
+		case c.compacted == nil:
+			compacting = c.shard.Compacted()
 		}
 		select {
 		case a := <-c.reader.arrivals:
@@ -77,8 +84,12 @@ func (c *consumer) run(ctx context.Context, stop <-chan struct{}, notices <-chan
 		case <-deadline.C:
 		case notice := <-notices:
 			err = c.onNotice(ctx, notice)
-		case <-compacted:
+		case <-c.place.reached:
 			err = c.commit(ctx)
+		case <-compacting:
+			c.compacted = time.After(min(c.schedule.every, compactionWait))
+		case <-c.compacted:
+			c.place.join(ctx, c.commits)
 		case <-upkeep.C:
 			err = c.upkeep(ctx)
 		case <-stop:
@@ -167,6 +178,9 @@ func (c *consumer) drain(ctx context.Context) error {
 }
 
 func (c *consumer) commit(ctx context.Context) error {
+	defer c.place.leave()
+	c.schedule.committed()
+	c.compacted = nil
 	if err := c.publish(ctx); err != nil {
 		return err
 	}
@@ -190,45 +204,4 @@ func (c *consumer) showIndex() {
 	keys, bytes := c.shard.IndexSize()
 	c.env.Metrics.IndexKeys.WithLabelValues(c.labels()...).Set(float64(keys))
 	c.env.Metrics.IndexBytes.WithLabelValues(c.labels()...).Set(float64(bytes))
-}
-
-// waitingFlushes bounds the requests that a schedule remembers. Whoever waits asks again.
-const waitingFlushes = 32
-
-// schedule decides when a shard commits.
-type schedule struct {
-	every time.Duration
-	// deadline is when the oldest uncommitted change must be committed. It is zero while there is none.
-	deadline time.Time
-	// flushes has the source offsets that someone waits for.
-	flushes []map[int]int64
-}
-
-// backlog is what a schedule asks of its shard.
-type backlog interface {
-	Dirty() bool
-	Urgent() bool
-	Passed(offsets map[int]int64) bool
-}
-
-func (s *schedule) flushAt(offsets map[int]int64) {
-	s.flushes = append(s.flushes[max(0, len(s.flushes)+1-waitingFlushes):], offsets)
-}
-
-// due reports whether to commit now. If it does, the caller must.
-func (s *schedule) due(now time.Time, b backlog) bool {
-	waiting := len(s.flushes)
-	s.flushes = slices.DeleteFunc(s.flushes, b.Passed)
-	if !b.Dirty() {
-		s.deadline = time.Time{}
-		return false
-	}
-	if s.deadline.IsZero() {
-		s.deadline = now.Add(s.every)
-	}
-	if len(s.flushes) == waiting && now.Before(s.deadline) && !b.Urgent() {
-		return false
-	}
-	s.deadline = time.Time{}
-	return true
 }

@@ -26,6 +26,12 @@ const DefaultCommitEvery = 5 * time.Second
 // drainTimeout is how long a shard that is asked to stop may take over its last commit.
 const drainTimeout = 25 * time.Second
 
+// tailBytes is how much of a key log a shard keeps in the database: about 400 keys. Each commit writes all of it again.
+const tailBytes = 24 << 10
+
+// turns is what the shards of a process queue for.
+type turns struct{ batches, commits *worker.Turns }
+
 // Options tune the stage.
 type Options struct {
 	// CommitEvery is the longest that a record is held before it is committed.
@@ -40,7 +46,8 @@ type Options struct {
 func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, o Options) error {
 	indexes := keyindex.NewPool(o.Dir, cmp.Or(o.IndexBytes, limits.IndexBytes))
 	defer indexes.Close()
-	turns := newTurns()
+	indexes.TailBytes = tailBytes
+	turns := turns{newTurns(), newCommitTurns()}
 	return worker.RunGroup(ctx, env, worker.Group{
 		Name: Name, Units: worker.Shards,
 		Run: func(ctx context.Context, tap control.Tap, number int) error {
@@ -64,7 +71,7 @@ func sortError(tap control.Tap, err error) error {
 // errPlanChanged says that a table left the plan while its shard was open.
 var errPlanChanged = errors.New("the plan has changed")
 
-func runShard(ctx context.Context, env *worker.Env, turns *worker.Turns, config shard.Config, every time.Duration) error {
+func runShard(ctx context.Context, env *worker.Env, turns turns, config shard.Config, every time.Duration) error {
 	notices, unsubscribe := env.Notices.Subscribe(config.Tap.ID, worker.Flush, worker.Confirmed)
 	defer unsubscribe()
 	current, err := env.DB.Taps.Get(ctx, config.Tap.ID)

@@ -3,6 +3,8 @@ package merge
 import (
 	"testing"
 	"time"
+
+	"github.com/taplake/taplake/pipeline/runtime/worker"
 )
 
 type fakeBacklog struct {
@@ -21,23 +23,51 @@ func TestWhenAShardCommits(t *testing.T) {
 		second  int64
 		flush   int64
 		backlog fakeBacklog
-		due     bool
+		due     urgency
 	}{
 		{why: "nothing waits", second: 100},
 		{why: "a record has just come", second: 101, backlog: fakeBacklog{dirty: true}},
 		{why: "it has waited four seconds", second: 105, backlog: fakeBacklog{dirty: true}},
-		{why: "it has waited five", second: 106, backlog: fakeBacklog{dirty: true}, due: true},
+		{why: "it has waited five", second: 106, backlog: fakeBacklog{dirty: true}, due: inTurn},
+		{why: "its turn has not come", second: 106, backlog: fakeBacklog{dirty: true}, due: inTurn},
+		{why: "its turn has come", second: 106},
 		{why: "someone waits for a later offset", second: 107, flush: 9, backlog: fakeBacklog{dirty: true, offset: 8}},
-		{why: "that offset is reached", second: 107, backlog: fakeBacklog{dirty: true, offset: 9}, due: true},
+		{why: "that offset is reached", second: 107, backlog: fakeBacklog{dirty: true, offset: 9}, due: atOnce},
 		{why: "nobody waits any more", second: 108, backlog: fakeBacklog{dirty: true, offset: 10}},
-		{why: "a load has ended", second: 108, backlog: fakeBacklog{dirty: true, urgent: true}, due: true},
+		{why: "a load has ended", second: 108, backlog: fakeBacklog{dirty: true, urgent: true}, due: atOnce},
 		{why: "someone waits for what is committed", second: 109, flush: 3, backlog: fakeBacklog{offset: 10}},
 	} {
 		if step.flush > 0 {
 			s.flushAt(map[int]int64{0: step.flush})
 		}
-		if got := s.due(time.Unix(step.second, 0), step.backlog); got != step.due {
-			t.Errorf("%s: due is %t", step.why, got)
+		got := s.due(time.Unix(step.second, 0), step.backlog)
+		if got == atOnce {
+			s.committed()
+		}
+		if got != step.due {
+			t.Errorf("%s: due is %d", step.why, got)
 		}
 	}
+}
+
+func TestAShardThatLeavesTheQueueKeepsNoTurn(t *testing.T) {
+	turns := worker.NewTurns(1, time.Hour)
+	var first, second, third place
+	first.join(t.Context(), turns)
+	<-first.reached
+	second.join(t.Context(), turns)
+	third.join(t.Context(), turns)
+	select {
+	case <-second.reached:
+		t.Fatal("two shards have the one turn")
+	case <-time.After(10 * time.Millisecond):
+	}
+	second.leave()
+	first.leave()
+	select {
+	case <-third.reached:
+	case <-time.After(time.Minute):
+		t.Fatal("the turn did not pass on")
+	}
+	third.leave()
 }

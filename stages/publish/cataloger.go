@@ -8,8 +8,6 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/runtime/scope"
@@ -20,12 +18,6 @@ import (
 	"github.com/taplake/taplake/stages/publish/catalog"
 	"github.com/taplake/taplake/stages/publish/embeds"
 	"github.com/taplake/taplake/stages/publish/internal/quality"
-)
-
-// A round starts at once, unless so many taps commit that rounds never pause. Then each takes many commits.
-const (
-	roundsAtOnce  = 30
-	roundInterval = 500 * time.Millisecond
 )
 
 // cataloger keeps the catalog of one workspace. All its taps share each commit, so the catalog tables
@@ -39,6 +31,7 @@ type cataloger struct {
 	state     catalogState
 	published map[string]control.Publication // by tap ID
 	followed  map[string]*followed           // by tap ID
+	rounds    int                            // that have committed
 }
 
 // catalogState commits with the catalog. A quality.State of another format has another stamp.
@@ -68,20 +61,26 @@ func (c *cataloger) keeper() tables.Keeper {
 func (c *cataloger) run(ctx context.Context) error { return c.keeper().Run(ctx, c.work) }
 
 func (c *cataloger) work(ctx context.Context) error {
-	notices, cancel := c.env.Notices.Subscribe("", worker.Committed, worker.Changed, worker.Derived)
+	notices, cancel := c.env.Notices.Subscribe("", worker.Committed, worker.Changed, worker.Derived, worker.Awaited)
 	defer cancel()
+	urgent, cancelUrgent := c.env.Notices.Subscribe("", worker.Changed, worker.Awaited)
+	defer cancelUrgent()
 	defer c.close()
 	if err := c.open(ctx); err != nil {
 		return err
 	}
-	pace := rate.NewLimiter(rate.Every(roundInterval), roundsAtOnce)
-	for poll := time.Tick(c.env.Poll); pace.Wait(ctx) == nil; {
+	pace := newPace(c.env.Poll)
+	for poll := time.Tick(c.env.Poll); pace.all.Wait(ctx) == nil; {
+		before := c.rounds
 		again, err := c.step(ctx, time.Now())
 		if err != nil {
 			return err
 		}
+		if c.rounds > before {
+			pace.committed(time.Now())
+		}
 		if !again {
-			worker.Await(ctx, notices, c.matters, poll, c.session.Compacted())
+			c.await(ctx, pace, notices, urgent, poll)
 		}
 	}
 	return nil
@@ -306,6 +305,7 @@ func (r *round) commit(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	r.rounds++
 	r.announce(ctx)
 	for t, rows := range r.read {
 		r.env.CountCommit(Name, t.Tap, rows, r.began)

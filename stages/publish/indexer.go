@@ -35,9 +35,9 @@ func newIndexer(u unit, dir string, lane int) *indexer {
 	return &indexer{u, dir, lane, map[string]*tapIndex{}}
 }
 
-// run follows the catalog, which says what index each tap needs, so it wakes no more often than that commits.
+// run follows the catalog, which says what index each tap needs, and the commits of the taps whose indexes are open.
 func (x *indexer) run(ctx context.Context) error {
-	notices, cancel := x.env.Notices.Subscribe("", worker.Published)
+	notices, cancel := x.env.Notices.Subscribe("", worker.Published, worker.Committed)
 	defer cancel()
 	defer func() { x.closeOlder(time.Now()) }()
 	for poll := time.Tick(x.env.Poll); ctx.Err() == nil; {
@@ -46,10 +46,14 @@ func (x *indexer) run(ctx context.Context) error {
 			return err
 		}
 		if x.closeOlder(time.Now().Add(-keepOpen)); !worked {
-			worker.Await(ctx, notices, x.matters, poll, nil)
+			worker.Await(ctx, notices, x.wakes, poll, nil)
 		}
 	}
 	return nil
+}
+
+func (x *indexer) wakes(notice worker.Notice) bool {
+	return x.matters(notice) && (notice.Kind == worker.Published || x.open[notice.TapID] != nil)
 }
 
 // step makes one commit to each index that is behind. One that fails does not keep the others from theirs.

@@ -22,6 +22,9 @@ const Name = "publish"
 // lanes is how many units share a workspace's indexes.
 const lanes = 4
 
+// tailBytes is small, since one state has the logs of all the taps of a workspace.
+const tailBytes = 2 << 10
+
 // IndexDir is where the files of search indexes are cached, within the stage's folder.
 func IndexDir(dir string) string { return filepath.Join(dir, "search") }
 
@@ -29,6 +32,7 @@ func IndexDir(dir string) string { return filepath.Join(dir, "search") }
 func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, dir string) error {
 	pool := keyindex.NewPool(filepath.Join(dir, "quality"), limits.QualityBytes)
 	defer pool.Close()
+	pool.TailBytes = tailBytes
 	return worker.RunGroup(ctx, env, worker.Group{
 		Name: Name, Scope: worker.Workspaces,
 		Units: func(control.Tap) []worker.Unit { return worker.Partitions("", 1+lanes) },

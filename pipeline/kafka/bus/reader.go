@@ -48,6 +48,7 @@ type Reader struct {
 	current *prefetch
 	ahead   *prefetch
 	decoder *decoder
+	pace    *Pace
 }
 
 // prefetch is one fetch. The fields after done are set once it is closed.
@@ -85,7 +86,7 @@ func (r *Reader) Ready() <-chan struct{} {
 	}
 	r.release(r.current)
 	if r.current = nil; r.ahead == nil {
-		r.ahead = r.startFetch(r.at, smallFetch)
+		r.ahead = r.startFetch(r.at, smallFetch, 0)
 	}
 	return r.ahead.done
 }
@@ -127,7 +128,7 @@ func (r *Reader) advance() error {
 	if r.bus.fetching.Load() < limits.FetchBytes {
 		next := r.at
 		next.offset = arrived.next
-		r.ahead = r.startFetch(next, r.nextSize(&arrived.fetchReply))
+		r.ahead = r.startFetch(next, r.nextSize(&arrived.fetchReply), r.pace.restAfter(&arrived.fetchReply, time.Now()))
 	}
 	return nil
 }
@@ -142,8 +143,8 @@ func (r *Reader) nextSize(last *fetchReply) int64 {
 	return max(size, smallFetch)
 }
 
-// startFetch fetches in the background until there is something past the position, or an error.
-func (r *Reader) startFetch(at position, size int64) *prefetch {
+// startFetch fetches in the background, after a pause, until there is something past the position, or an error.
+func (r *Reader) startFetch(at position, size int64, pause time.Duration) *prefetch {
 	f := &prefetch{done: make(chan struct{})}
 	if size > smallFetch {
 		f.reserved = size
@@ -151,6 +152,7 @@ func (r *Reader) startFetch(at position, size int64) *prefetch {
 	}
 	go func() {
 		defer close(f.done)
+		rest(r.ctx, pause)
 		for wait := firstWait; ; wait = lastWait {
 			if f.fetchReply, f.err = r.bus.fetch(r.ctx, at, int(size), wait); f.err != nil {
 				return

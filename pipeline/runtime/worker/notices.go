@@ -25,6 +25,7 @@ const (
 	Confirmed Kind = "confirmed" // a held load was confirmed
 	Erasing   Kind = "erasing"   // an erasure waits for the shards
 	Committed Kind = "committed" // merge has committed
+	Awaited   Kind = "awaited"   // someone waits for a workspace's catalog
 	Derived   Kind = "derived"   // derive has committed
 	Published Kind = "published" // publish has committed
 )
@@ -32,7 +33,7 @@ const (
 // topicOf names the internal topic that carries each kind.
 var topicOf = map[Kind]string{
 	Requested: "schema-changes",
-	Changed:   "plans", Flush: "plans", Confirmed: "plans", Erasing: "plans",
+	Changed:   "plans", Flush: "plans", Awaited: "plans", Confirmed: "plans", Erasing: "plans",
 	Committed: "commits",
 	Derived:   "derived", Published: "derived",
 }
