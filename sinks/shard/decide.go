@@ -136,6 +136,11 @@ func (s *Shard) endFull(ctx context.Context, l *load, d batch.Decision, again bo
 			return err
 		}
 	}
+	if why == "" && d.Verdict == batch.Ended {
+		if why, err = s.reasonInUndos(ctx, d); err != nil {
+			return err
+		}
+	}
 	switch {
 	case d.Verdict == batch.Done:
 		why = ""

@@ -21,7 +21,7 @@ const (
 // rowsBefore is the tap's rows without those that a load has added, as far as the other shards have committed
 // them. It stands in for the last whole load of a tap that has had none, unless keys have many rows.
 func (s *Shard) rowsBefore(ctx context.Context, l *load) (rows int64, err error) {
-	if !s.rowsAreKeys() {
+	if !rowsAreKeys(s.merger.plan) {
 		return 0, nil
 	}
 	err = s.Lake.DB.View(ctx, func(tx control.Store) error {
@@ -47,16 +47,16 @@ func (s *Shard) activatesNothing(l *load) bool {
 	return l.end.Activates != nil && *l.end.Activates <= s.loads.ActiveVersion
 }
 
-func (s *Shard) holdBelow() float64 {
-	if planned := s.merger.writer.latest.HoldBelow; planned != nil {
+func holdBelow(plan *tableplan.Tap) float64 {
+	if planned := plan.HoldBelow; planned != nil {
 		return *planned
 	}
 	return defaultHoldBelow
 }
 
 // rowsAreKeys is false for a tap whose keys may have many rows.
-func (s *Shard) rowsAreKeys() bool {
-	return s.merger.plan.DataKind != tableplan.Event || s.merger.plan.DeduplicateAcrossLoads
+func rowsAreKeys(plan *tableplan.Tap) bool {
+	return plan.DataKind != tableplan.Event || plan.DeduplicateAcrossLoads
 }
 
 // reasonInKeys holds a load that has enough records only because it repeats them. A shard knows only its
@@ -64,10 +64,10 @@ func (s *Shard) rowsAreKeys() bool {
 func (s *Shard) reasonInKeys(l *load, baseline int64) (why string, err error) {
 	shards := float64(s.Tap.Shards)
 	before := min(float64(s.state.Progress.Rows-l.New), float64(baseline)/shards)
-	if before*shards < leastBaseline || !s.rowsAreKeys() || s.activatesNothing(l) {
+	if before*shards < leastBaseline || !rowsAreKeys(s.merger.plan) || s.activatesNothing(l) {
 		return "", nil
 	}
-	left, least := s.state.Progress.Rows, s.holdBelow()*before
+	left, least := s.state.Progress.Rows, holdBelow(s.merger.writer.latest)*before
 	err = s.merger.keys.each(l.ID-1, func(e *entry) {
 		if l.lacks(&e.State) {
 			left--
@@ -77,18 +77,18 @@ func (s *Shard) reasonInKeys(l *load, baseline int64) (why string, err error) {
 		least -= 4 * math.Sqrt(least)
 	}
 	if float64(left) < least {
-		why = fmt.Sprintf("its %d records repeat their keys, and would leave under %.4g%% of the rows", l.Received, 100*s.holdBelow())
+		why = fmt.Sprintf("its %d records repeat their keys, and would leave under %.4g%% of the rows", l.Received, 100*holdBelow(s.merger.writer.latest))
 	}
 	return why, err
 }
 
 // reasonToHold says why a full load may not show all that its source has, or is empty.
 func (s *Shard) reasonToHold(l *load, keyless int64, whole *load) string {
-	baseline, of := whole.census.Size, "of the last whole load"
+	baseline, of := whole.census.Size, ofWholeLoad
 	if whole.ID == 0 {
-		of = "rows that the tap had"
+		of = ofRows
 	}
-	switch size, share := l.census.Size, s.holdBelow(); {
+	switch size, share := l.census.Size, holdBelow(s.merger.writer.latest); {
 	case s.activatesNothing(l):
 		return ""
 	case keyless > 0:
@@ -108,7 +108,7 @@ func (s *Shard) reasonToHold(l *load, keyless int64, whole *load) string {
 			unread = fmt.Sprintf(" (and about %d under parents that it did not read)", size-l.Received)
 			size = l.Received
 		}
-		return fmt.Sprintf("it has %d records%s, under %.4g%% of the %d %s", size, unread, 100*share, baseline, of)
+		return fmt.Sprintf(sizeReason, size, unread, 100*share, baseline, of)
 	}
 	return ""
 }
@@ -116,6 +116,9 @@ func (s *Shard) reasonToHold(l *load, keyless int64, whole *load) string {
 const (
 	keylessReason = "%d of its records had no readable key"
 	emptyReason   = "it has no records"
+	sizeReason    = "it has %d records%s, under %.4g%% of the %d %s"
+	ofWholeLoad   = "of the last whole load"
+	ofRows        = "rows that the tap had"
 )
 
 // reasonOfOld is why a load was held before reasons were stored.

@@ -223,7 +223,9 @@ func (a *attempt) countLosses(ctx context.Context, v *replay.View) (compared int
 		return 0, err
 	}
 	halts, what := slices.ContainsFunc(found, losses.Large), "over a tenth of a table's rows or of a column's values"
-	if a.rebuild.Cause == control.CauseAutomatic && !a.rebuild.Replay {
+	if a.replay.Undoes() {
+		halts, what = len(found) > 0, "rows that have nothing to do with the undo's messages"
+	} else if a.rebuild.Cause == control.CauseAutomatic && !a.rebuild.Replay {
 		halts, what = len(found) > 0, "rows, which a change of exclusions or a backfill must not"
 	}
 	halts = halts && !a.rebuild.AcceptLoss
@@ -335,7 +337,7 @@ func (a *attempt) swap(ctx context.Context, last *replay.View) error {
 		return err
 	}
 	for {
-		err := a.DB.Update(ctx, func(tx control.Store) error { return a.swapIn(ctx, tx, last.Tap, raw) })
+		err := a.DB.Update(ctx, func(tx control.Store) error { return a.swapIn(ctx, tx, last, raw) })
 		if err == nil {
 			break
 		}
@@ -366,7 +368,8 @@ func (a *attempt) forgetBuilding(ctx context.Context) error {
 }
 
 // swapIn takes its locks in the order of plan and merge: the connection, the writers, the tap, its clock, the tables.
-func (a *attempt) swapIn(ctx context.Context, tx control.Store, old control.Tap, raw *iceberg.Pending) error {
+func (a *attempt) swapIn(ctx context.Context, tx control.Store, last *replay.View, raw *iceberg.Pending) error {
+	old := last.Tap
 	// What else the connection wants is classified again, against the new tables.
 	if err := tx.Connections.Replan(ctx, old.ConnectionID); err != nil {
 		return err
@@ -386,8 +389,11 @@ func (a *attempt) swapIn(ctx context.Context, tx control.Store, old control.Tap,
 		if err := a.moveTables(ctx, tx); err != nil {
 			return err
 		}
+		if err := a.replay.SwapUndo(ctx, tx, last); err != nil {
+			return err
+		}
 		for _, halted := range all {
-			if halted.State == control.Halted && covers(r, &halted) {
+			if halted.State == control.Halted && covers(r, &halted) && !a.replay.IsUndo(halted.ID) {
 				halted.SupersededBy = r.ID
 				if err := tx.Rebuilds.Move(ctx, &halted, control.Superseded, ""); err != nil {
 					return err

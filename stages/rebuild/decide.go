@@ -171,21 +171,25 @@ func queue(ctx context.Context, env *worker.Env, tapID, action string, cause con
 		if err != nil {
 			return err
 		}
-		plan, err := tx.Plans.Get(ctx, tapID, tap.PlanVersion)
-		if err != nil {
-			return err
-		}
-		queued = control.Rebuild{Cause: cause, Reasons: []string{reason}, Replay: cause == control.CauseAutomatic}
-		for _, table := range plan.AllTables() {
-			queued.Tables = append(queued.Tables, table.Name)
-		}
 		if err := tx.Audit.Add(ctx, tap.Act(action, "")); err != nil {
 			return err
 		}
-		queued, err = tx.Rebuilds.Add(ctx, tap, all, queued)
+		queued, err = addUnderServingPlan(ctx, tx, tap, all, control.Rebuild{Cause: cause, Reasons: []string{reason}, Replay: cause == control.CauseAutomatic})
 		return err
 	})
 	return queued, err
+}
+
+// addUnderServingPlan stores a rebuild that no change of plan has called for.
+func addUnderServingPlan(ctx context.Context, tx control.Store, tap control.Tap, all control.Rebuilds, r control.Rebuild) (control.Rebuild, error) {
+	plan, err := tx.Plans.Get(ctx, tap.ID, tap.PlanVersion)
+	if err != nil {
+		return r, err
+	}
+	for _, table := range plan.AllTables() {
+		r.Tables = append(r.Tables, table.Name)
+	}
+	return tx.Rebuilds.Add(ctx, tap, all, r)
 }
 
 // Reconsider forgets which changes to a tap were declined, so that its next plan queues them again.

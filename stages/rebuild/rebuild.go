@@ -79,7 +79,14 @@ func (s *stage) step(ctx context.Context, tapID string) (wait time.Duration, err
 	if all.Find(littered) != nil {
 		return 0, s.clean(ctx, tapID)
 	}
+	changed, soon, err := s.finishUndos(ctx, tapID)
+	if changed || err != nil {
+		return 0, err
+	}
 	next, wait := due(all, time.Now())
+	if soon {
+		wait = min(wait, s.Poll, beatEvery)
+	}
 	if next != nil {
 		return 0, s.attempt(ctx, next.ID)
 	}

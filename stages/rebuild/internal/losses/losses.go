@@ -39,7 +39,7 @@ type Side struct {
 	Plan *tableplan.Tap
 	// Metadata locates a planned table.
 	Metadata func(table string) string
-	// Group names the group of a row, by its key as text and its loaded_at.
+	// Group names the group of a row, by its key as text and its loaded_at. A row with none is left out.
 	Group func(key []byte, loadedAt int64) ([]byte, error)
 }
 
@@ -228,7 +228,7 @@ func (c *Comparison) scan(ctx context.Context, side Side, index int, table *node
 		}
 		key = row.AppendKey(key[:0], fields[0].Kind, keyValue)
 		group, err := side.Group(key, row.LongOf(loadedAt))
-		if err != nil {
+		if err != nil || group == nil {
 			return err
 		}
 		if byElement {

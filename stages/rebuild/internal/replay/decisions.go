@@ -26,7 +26,7 @@ func decisionsOf(loads []control.Load, plan *tableplan.Tap, thinned bool) (due [
 			end.Verdict = batch.Open
 		case l.State == control.LoadShort:
 			end.Verdict = batch.Short
-		case l.State == control.LoadHeld || l.ConfirmedAt > 0 || l.DismissedAt > 0:
+		case wasHeld(l):
 			end.Verdict, end.Keyless, end.HeldBecause = batch.Held, l.Keyless, l.HeldBecause
 		case plan.Deletion != tableplan.ByAbsence:
 			end.Verdict = batch.Whole // it could not delete, so nobody asked whether it should

@@ -181,6 +181,7 @@ const (
 	recordEntry         // of a record that was replayed: its stamp if it was merged, its ordering value and its key
 	rowEntry            // of a serving row, by its key and loaded_at: its record
 	winnerEntry         // of a serving key: the last record that won, for a row that a rebuild has given another time
+	excusedEntry        // of a key whose rows an undo or a revert may take away
 )
 
 // entryFields is the form of every entry: three binaries, of which each kind uses those that it needs.

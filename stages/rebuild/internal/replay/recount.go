@@ -8,6 +8,12 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 )
 
+// thinned reports whether the serving loads count messages that the replay does not get. Those of an undone key still
+// count, so that its undo makes no load short.
+func (r *Replay) thinned(v *View) bool {
+	return v.handover.Dropped.Missing > 0 || r.undone.undos.Find(func(u *control.Undo) bool { return u.InForce && u.Selector.Keys > 0 }) != nil
+}
+
 // recount gives the new shards the serving generation's counts of loads, if raw lacks messages that those include.
 // That has to wait until a load's messages have all been replayed, or the rest would be counted twice: for the end of
 // raw and, if the load may still get more, for the last round.
@@ -24,7 +30,7 @@ func (r *Replay) recount(ctx context.Context, v *View, last bool) error {
 	for _, l := range due {
 		delete(r.uncounted, l.ID)
 	}
-	for i := 0; i < len(r.shards) && v.handover.Dropped.Missing > 0; i++ {
+	for i := 0; i < len(r.shards) && r.thinned(v); i++ {
 		if err := r.shards[i].Recount(ctx, due); err != nil {
 			return err
 		}

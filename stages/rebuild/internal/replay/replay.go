@@ -64,6 +64,7 @@ type Replay struct {
 	state   checkpoint
 	judge   *judge
 	lineage *lineage
+	undone  undone
 	stamps  *stamps.Comparison // nil until the rows are first given their times
 
 	builder  *batch.Builder
@@ -90,6 +91,7 @@ type checkpoint struct {
 	// Ahead has the messages that were replayed before every serving shard had come to them.
 	Ahead   []record.Source `json:"ahead,omitempty"`
 	Lineage storedLineage   `json:"lineage"`
+	Undone  storedUndone    `json:"undone,omitzero"`
 }
 
 // Open takes up a generation where its last checkpoint left it.
@@ -122,6 +124,9 @@ func (r *Replay) open(ctx context.Context) (err error) {
 		return err
 	}
 	if r.judge, err = newJudge(ctx, r.Config, v); err != nil {
+		return err
+	}
+	if r.undone, err = openUndone(ctx, r.Config, &r.state.Undone); err != nil {
 		return err
 	}
 	r.plan = r.judge.target
@@ -203,10 +208,10 @@ func (r *Replay) view(ctx context.Context, after int64) (*View, error) {
 				v.HistoryRows += progress.Counts.New + progress.Counts.Changed + progress.Counts.Stale + progress.Counts.Deleted
 			}
 		}
-		loads, err := tx.Loads.List(ctx, v.Tap, control.LoadFilter{ChangedAfter: after})
+		loads, err := r.undone.loads(ctx, tx, v, after)
 		if err == nil {
 			v.loads = loads
-			v.decisions, err = decisionsOf(loads, v.plan, v.handover.Dropped.Missing > 0)
+			v.decisions, err = decisionsOf(loads, v.plan, r.thinned(v))
 		}
 		return err
 	})
@@ -272,10 +277,7 @@ func (r *Replay) trace(ctx context.Context, v *View) error {
 	}
 	defer raw.close()
 	for s := raw.first(); s != nil && s.head.generation <= r.lineage.last; s = raw.first() {
-		if err := r.judge.readAsLast(ctx, &s.head); err != nil {
-			return err
-		}
-		if err := r.lineage.trace(&s.head); err != nil {
+		if err := r.traceUnlessUndone(ctx, &s.head); err != nil {
 			return err
 		}
 		if r.lineage.Traced[s.writer] = s.serial + 1; s.serial%1024 == 0 && r.commitIsDue() {
@@ -320,7 +322,7 @@ func (r *Replay) read(ctx context.Context, v *View, limit batch.Cursor, takeAhea
 				return err
 			}
 		}
-		if err := r.add(ctx, m); err != nil {
+		if err := r.addUnlessUndone(ctx, m); err != nil {
 			return err
 		}
 		if v.handover.Ahead(m.place.Source) {
@@ -426,6 +428,7 @@ func (r *Replay) commit(ctx context.Context) (err error) {
 
 func (r *Replay) handOver(v *View) {
 	h := v.handover
+	h.Endings = r.undone.withoutEnds(h)
 	r.state.Ahead = slices.DeleteFunc(r.state.Ahead, func(source record.Source) bool { return !h.Ahead(source) })
 	for _, source := range r.state.Ahead {
 		h.Replayed[source.Partition] = append(h.Replayed[source.Partition], source.Offset)
@@ -454,13 +457,15 @@ func (r *Replay) Losses(ctx context.Context, v *View) (_ []control.Loss, compare
 		return nil, 0, err
 	}
 	index, _ := r.Indexes.Open(r.Target.ID+".losses", "")
+	var excused int64
 	found, compared, err := losses.Count(ctx, losses.Comparison{
 		Store: r.Lake.Objects, Index: index, Horizon: v.horizon,
-		Before: losses.Side{Plan: v.plan.As(r.plan), Metadata: func(name string) string { return v.metadata[v.Tap.Table(name)] }, Group: r.lineage.groupBefore},
+		Before: losses.Side{Plan: v.plan.As(r.plan), Metadata: func(name string) string { return v.metadata[v.Tap.Table(name)] }, Group: r.groupUnlessExcused(&excused)},
 		After:  losses.Side{Plan: r.plan, Metadata: func(name string) string { return built[r.Target.Aside(r.Target.Table(name))] }, Group: r.lineage.groupAfter},
 		// Without approval no value is judged anew, and a record that is let in may well have fewer.
 		RowsOnly: r.Rebuild.Cause == control.CauseAutomatic,
 	})
+	compared += excused
 	// A rebuild is how damaged tables are mended. Then only the shards' own counts are left to compare.
 	if errors.Is(err, losses.ErrUnreadable) && (r.Rebuild.AcceptLoss || errors.Is(err, objects.ErrNotFound)) {
 		loss := control.Loss{Table: v.plan.Main().Name, Lost: v.Rows, Of: v.Rows}

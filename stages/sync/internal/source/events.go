@@ -53,8 +53,31 @@ func (r *run) recall() (*events, error) {
 	for _, p := range r.Mark.Parents {
 		e.know(sightingsOf(p.Sent))
 	}
+	if err := r.recallUnsettled(e); err != nil || r.UndoneAt <= r.Mark.UndoneAt {
+		return e, err
+	}
+	return e, r.recallStored(e)
+}
+
+// recallStored forgets the events that are undone, and learns all the others, since reading starts over for their sake.
+func (r *run) recallStored(e *events) error {
+	var kept []uint64
+	err := r.Stored(func(value []byte, undone bool) {
+		if hash := identify(value, e.paths); undone {
+			delete(e.sent, hash)
+		} else {
+			kept = append(kept, hash)
+		}
+	})
+	for _, hash := range kept {
+		e.sent[hash] = struct{}{}
+	}
+	return err
+}
+
+func (r *run) recallUnsettled(e *events) error {
 	if r.Unsettled == nil {
-		return e, nil
+		return nil
 	}
 	err := r.Unsettled(func(record Record) {
 		if e.unsettled[record.Parent] == nil {
@@ -65,7 +88,7 @@ func (r *run) recall() (*events, error) {
 	for _, s := range e.unsettled {
 		e.know(s.list)
 	}
-	return e, err
+	return err
 }
 
 func (e *events) know(list []sighting) {

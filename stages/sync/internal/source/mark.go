@@ -31,6 +31,8 @@ type Mark struct {
 	Pass Pass `json:"pass,omitzero"`
 	// Notes is the transports' memory.
 	Notes map[string]string `json:"notes,omitempty"`
+	// UndoneAt is that of the last job which has made up for an undo.
+	UndoneAt int64 `json:"undoneAt,omitempty"`
 	// Unsettled has, on an event tap, the offsets of its topic after which it may hold events that the mark lacks.
 	Unsettled []int64 `json:"unsettled,omitempty"`
 }

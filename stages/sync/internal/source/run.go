@@ -115,6 +115,9 @@ func (r *run) conclude() (Outcome, error) {
 		Format: MarkFormat, Reads: r.reach.reads, Gates: r.reach.gates, Bookmark: l.nextRoot, Parents: l.after,
 		Pass: r.nextPass(r.reach, !o.Partial), Notes: r.memory.Notes(),
 	}
+	if o.Mark.UndoneAt = r.UndoneAt; r.events != nil && (l.failed > 0 || o.Partial) {
+		o.Mark.UndoneAt = r.Mark.UndoneAt // what was not read must know the stored events next time too
+	}
 	if r.tap.Sync.Incremental() {
 		o.Mark.Field = r.tap.Sync.CursorField
 	}

@@ -67,6 +67,10 @@ type Job struct {
 	MessageBytes int
 	// Unsettled, if set, shows the records that earlier syncs sent and that Mark does not account for.
 	Unsettled func(visit func(Record)) error
+	// UndoneAt is the time of the tap's latest undo, or 0. If that is after the Mark's, reading starts over. An event tap
+	// then calls Stored, which shows every record that the tap has taken, so as to send just the events that it lacks.
+	UndoneAt int64
+	Stored   func(visit func(value []byte, undone bool)) error
 	// Idle and Filled, if set, are those of each transport.Call.
 	Idle   func() (resume func())
 	Filled func(fields [][]string) ([]string, error)

@@ -57,7 +57,7 @@ func (r *run) span(ctx context.Context) (s span, err error) {
 	})
 	// Rows from before the parent header would all expire with any one parent that fails.
 	unnamed := r.Mark.Format == 1 && r.tap.Parent != "" && r.expires() && !r.isEvents()
-	s.afresh = gained || unnamed || r.Mark.Field != r.tap.Sync.CursorField || r.Mark.Reads != 0 && r.Mark.Reads != s.reads
+	s.afresh = gained || unnamed || r.UndoneAt > r.Mark.UndoneAt || r.Mark.Field != r.tap.Sync.CursorField || r.Mark.Reads != 0 && r.Mark.Reads != s.reads
 	return s, err
 }
 
