@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"sort"
 
-	"github.com/RoaringBitmap/roaring/v2/roaring64"
-
 	"github.com/taplake/taplake/sinks/iceberg/scan"
 	"github.com/taplake/taplake/sinks/objects"
 )
@@ -58,22 +56,6 @@ func (t *Table) nameData(f *dataFile) {
 // StartAt keeps the table from giving any serial before next. It would otherwise give those of its last file again, if
 // that has lost all its rows. Call it before any row is added.
 func (t *Table) StartAt(next Serial) { t.next = max(t.next, next) }
-
-// Rows names some rows of a table by their origins and serials.
-type Rows map[string]*roaring64.Bitmap
-
-// Add adds a row.
-func (r Rows) Add(origin string, s Serial) {
-	if r[origin] == nil {
-		r[origin] = roaring64.New()
-	}
-	r[origin].Add(uint64(s))
-}
-
-// Has reports whether a row is among them.
-func (r Rows) Has(origin string, s Serial) bool {
-	return r[origin] != nil && r[origin].Contains(uint64(s))
-}
 
 // DeleteRows deletes those of some committed rows that the writer holds, and counts the ones that were live.
 func (t *Table) DeleteRows(rows Rows) (deleted int64) {

@@ -1,0 +1,41 @@
+package retention
+
+import (
+	"context"
+
+	"github.com/zeebo/xxh3"
+
+	"github.com/taplake/taplake/pipeline/data/batch"
+	"github.com/taplake/taplake/pipeline/data/row"
+	"github.com/taplake/taplake/sinks/iceberg"
+)
+
+// Order is what a tap's shards are to drop. Carrying it out twice does no harm.
+type Order struct {
+	// Raw has the messages.
+	Raw iceberg.Rows `json:"raw"`
+	// Refusals has the RefusalOf those that have rows in quarantine, sorted.
+	Refusals []uint64 `json:"refusals,omitempty"`
+	// Generation is the one whose key index has the entries to forget, and Through how far raw had come with those.
+	Generation int64        `json:"generation"`
+	Through    batch.Cursor `json:"through"`
+}
+
+// ReadOrder reads the order that the shards may have yet to carry out. It is empty if there is none.
+func ReadOrder(ctx context.Context, lake *iceberg.Lake, s State) (o Order, err error) {
+	err = Get(ctx, lake, s.Order, &o)
+	return o, err
+}
+
+// RefusalOf names a message as its rows of quarantine can.
+func RefusalOf(partition, offset, loadedAt int64) uint64 {
+	var room [32]byte
+	return xxh3.Hash(row.AppendLong(row.AppendLong(row.AppendLong(room[:0], partition), offset), loadedAt))
+}
+
+// Forget is some entries of one shard's key index that stand only for dropped events, as digests one after another.
+type Forget struct {
+	// Keys has those of keys, which must stay if their keys have had messages since. Copies has the others.
+	Keys   []byte `json:"keys,omitempty"`
+	Copies []byte `json:"copies,omitempty"`
+}
