@@ -206,13 +206,18 @@ func checkSamePlugin(connection string, stored json.RawMessage, slug string) err
 }
 
 func addTaps(spec *control.Spec, p *plugin.Plugin) {
+	for _, tap := range p.Taps {
+		addTap(spec, &tap)
+	}
+}
+
+// addTap gives a connection a tap that is new, or that was dropped.
+func addTap(spec *control.Spec, tap *plugin.Tap) {
 	if spec.Taps == nil {
 		spec.Taps = map[string]control.TapSpec{}
 	}
-	for _, tap := range p.Taps {
-		if _, known := spec.Taps[tap.Name]; !known {
-			spec.Taps[tap.Name] = control.TapSpec{ID: control.NewID(), Enabled: tap.Enabled()}
-		}
+	if known := spec.Taps[tap.Name]; known.ID == "" {
+		spec.Taps[tap.Name] = control.TapSpec{ID: control.NewID(), Enabled: tap.Enabled(), Config: known.Config}
 	}
 }
 

@@ -287,7 +287,10 @@ func scaleTap(c *Call, in Scaling) (Queued, error) {
 // requeue edits what the workspace says of a tap, and finds the rebuild that its changes then wait for.
 func (c *Call) requeue(tap control.Tap, edit func(*control.TapSpec)) (Queued, error) {
 	proposal, err := c.change(tap.Connection, func(spec *control.Spec) error {
-		wanted := spec.Taps[tap.Name]
+		wanted, err := specOf(spec, tap.Name)
+		if err != nil {
+			return err
+		}
 		edit(&wanted)
 		spec.Taps[tap.Name] = wanted
 		return nil

@@ -181,7 +181,7 @@ func (c *Call) openLoad(path LoadPath) (control.Tap, *producer.Load, error) {
 	if err := c.DB.Loads.Note(c, tap.ID, path.Load); err != nil {
 		return tap, nil, err
 	}
-	load, err := producer.Begin(c, c.Bus, tap.Topic, path.Load)
+	load, err := producer.BeginFor(c, c.DB, c.Bus, tap, path.Load)
 	if errors.Is(err, bus.ErrNoTopic) {
 		err = Conflict("the topic %s was deleted; `taplake tap skip-gap %s` creates it again", tap.Topic, path.TapPath)
 	}
@@ -210,7 +210,10 @@ func sendRecords(c *Call, in Records) (Sent, error) {
 	if errors.Is(err, producer.ErrTooLarge) {
 		err = newError(http.StatusRequestEntityTooLarge, CodeTooLarge, "a record is larger than the %d bytes that the topic %s takes", load.RecordBytes(), tap.Topic)
 	}
-	return Sent{load.Count() - before}, errors.Join(err, load.Flush(c))
+	if err = errors.Join(err, load.Flush(c)); errors.Is(err, bus.ErrNoTopic) {
+		err = Conflict("the topic %s was deleted while the records were sent; was %s dropped?", tap.Topic, in.TapPath)
+	}
+	return Sent{load.Count() - before}, err
 }
 
 // messagesEver is at least the place of any record that was sent before, so that of two requests for one

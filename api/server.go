@@ -42,6 +42,7 @@ type Server struct {
 
 	endpoints []Endpoint
 	scraping  sync.Mutex
+	verifying sync.Mutex
 	columns   sync.Map // a *pastColumns for each tap's ID
 }
 
@@ -131,8 +132,10 @@ type watchedResponse struct {
 }
 
 func (w *watchedResponse) WriteHeader(status int) {
+	if !w.begun { // a long call may have begun its reply to keep it alive
+		w.ResponseWriter.WriteHeader(status)
+	}
 	w.begun = true
-	w.ResponseWriter.WriteHeader(status)
 }
 
 func (w *watchedResponse) Write(p []byte) (int, error) {
@@ -150,6 +153,7 @@ type route interface{ endpoint() Endpoint }
 var routes = []route{
 	Health, Ready, OpenAPI, Scrape, Profile,
 	ListWorkspaces, CreateWorkspace, SetWorkspace,
+	DropWorkspace, DropConnection, DropTap, Verify,
 	ListTokens, CreateToken, RevokeToken, DescribeToken,
 	ListTopics, SampleTopic,
 	Apply, ListConnections, GetConnection,

@@ -140,7 +140,7 @@ var PatchTap = Route[TapPatch, WorkspaceTap]{
 	},
 }
 
-// CreateTap enables a tap. A connection has every tap of its plugin from the start, so none is made.
+// CreateTap enables a tap. A connection has every tap of its plugin from the start, so one is made only if it was dropped.
 var CreateTap = Route[NewTap, WorkspaceTap]{
 	Name: "createTap", Method: http.MethodPost, Path: workspaceTapsRoute + "/create-tenant-connector-tap", Needs: Write,
 	Summary: "Enable a tap on a connection",
@@ -154,6 +154,15 @@ var CreateTap = Route[NewTap, WorkspaceTap]{
 		}
 		if in.Enabled == nil {
 			in.Enabled = new(true)
+		}
+		if declared := s.plugin.Tap(in.Tap); declared != nil && s.spec.Taps[in.Tap].ID == "" {
+			_, err := c.change(s.Name, func(spec *control.Spec) error {
+				addTap(spec, declared)
+				return in.edit(spec, in.Tap)
+			})
+			if err != nil {
+				return WorkspaceTap{}, err
+			}
 		}
 		return c.changeNamedTap(TapPath{s.Name, in.Tap}, in.TapSettings)
 	},
@@ -219,7 +228,10 @@ func (c *Call) changeTap(tap control.Tap, settings TapSettings) (WorkspaceTap, e
 }
 
 func (s TapSettings) edit(spec *control.Spec, name string) (err error) {
-	tap := spec.Taps[name]
+	tap, err := specOf(spec, name)
+	if err != nil {
+		return err
+	}
 	setIfGiven(&tap.Enabled, s.Enabled)
 	setIfGiven(&tap.Name, s.Name)
 	setIfGiven(&tap.Description, s.Description)

@@ -88,15 +88,15 @@ func (c *Call) wait(marks []Mark) (Waited, error) {
 func (c *Call) dropReached(marks []Mark, flush bool) (waited Waited, err error) {
 	asked := false
 	for _, mark := range marks {
+		var lag *Lag
 		tap, err := c.tapByID(mark.TapID)
-		if err != nil {
+		if err == nil {
+			lag, err = c.firstBehind(&mark, tap)
+		}
+		if err != nil && (mark.Load != 0 || !c.wasDropped(mark.TapID)) { // a drop ends only the wait for a load of its own
 			return waited, err
 		}
-		lag, err := c.firstBehind(&mark, tap)
-		if err != nil {
-			return waited, err
-		}
-		if lag == nil {
+		if lag == nil || err != nil {
 			continue
 		}
 		if flush && mark.Merged == nil {

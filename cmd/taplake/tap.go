@@ -9,16 +9,18 @@ import (
 	"github.com/taplake/taplake/api/client"
 	"github.com/taplake/taplake/cmd/taplake/internal/cli"
 	"github.com/taplake/taplake/cmd/taplake/internal/connect"
+	"github.com/taplake/taplake/cmd/taplake/internal/dropping"
 	"github.com/taplake/taplake/cmd/taplake/internal/follow"
 	"github.com/taplake/taplake/cmd/taplake/internal/output"
 )
 
 func tapCommand(to *connect.Target) *cobra.Command {
-	return cli.Group("tap", "Enable, disable, scale and restart taps",
+	return cli.Group("tap", "Enable, disable, scale, restart and drop taps",
 		tapSwitchCommand(to, "enable", "Have a tap synced and consumed again", true),
 		tapSwitchCommand(to, "disable", "Stop syncing and consuming a tap; its tables stay", false),
 		tapScaleCommand(to),
 		tapSkipGapCommand(to),
+		tapDropCommand(to),
 	)
 }
 
@@ -83,4 +85,20 @@ A tap that has no gap, and drains its old topic after a change of source, moves 
 			return output.Line("%s runs again", tap)
 		}),
 	}
+}
+
+func tapDropCommand(to *connect.Target) *cobra.Command {
+	return dropping.Command(to, &cobra.Command{
+		Use:   "drop CONNECTION.TAP",
+		Short: "Remove a tap, with its tables, files and own topics",
+		Long: `Remove a tap, with its tables, raw records, files and own topics. An attached topic stays. The tap may have
+left its plugin. If the plugin still declares it, the next apply makes it again, empty.`,
+		Example: "  taplake tap drop shop.orders\n  taplake tap drop shop.orders --yes",
+	}, func(ctx context.Context, c *client.Client, name string, confirm bool) (api.Dropped, error) {
+		tap, err := cli.ParseTap(name)
+		if err != nil {
+			return api.Dropped{}, err
+		}
+		return client.Call(ctx, c, api.DropTap, api.TapDropRequest{TapPath: tap, Confirm: confirm})
+	})
 }

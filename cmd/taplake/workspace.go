@@ -11,6 +11,7 @@ import (
 	"github.com/taplake/taplake/api/client"
 	"github.com/taplake/taplake/cmd/taplake/internal/cli"
 	"github.com/taplake/taplake/cmd/taplake/internal/connect"
+	"github.com/taplake/taplake/cmd/taplake/internal/dropping"
 	"github.com/taplake/taplake/pipeline/control"
 )
 
@@ -19,7 +20,7 @@ const approvalHelp = "`mode`: manual has each rebuild wait for approval; auto st
 func workspaceCommand(to *connect.Target) *cobra.Command {
 	list := connect.List(to, &cobra.Command{Use: "list", Short: "List the workspaces"}, api.ListWorkspaces, new(api.Paging),
 		[]any{"NAME", "REBUILD APPROVAL"}, func(w control.Workspace) []any { return []any{w.Name, w.RebuildApproval} })
-	return cli.Group("workspace", "Create, list and change workspaces", workspaceCreateCommand(to), list, workspaceSetCommand(to))
+	return cli.Group("workspace", "Create, list, change and drop workspaces", workspaceCreateCommand(to), list, workspaceSetCommand(to), workspaceDropCommand(to))
 }
 
 func workspaceCreateCommand(to *connect.Target) *cobra.Command {
@@ -67,4 +68,17 @@ func workspaceSetCommand(to *connect.Target) *cobra.Command {
 	cmd.Flags().StringVar(&change.RebuildApproval, "rebuild-approval", "", approvalHelp)
 	cobra.CheckErr(cmd.MarkFlagRequired("rebuild-approval"))
 	return cmd
+}
+
+func workspaceDropCommand(to *connect.Target) *cobra.Command {
+	return dropping.Command(to, &cobra.Command{
+		Use:   "drop NAME",
+		Short: "Remove a workspace, with its connections, tokens and mirrors",
+		Long: `Remove a workspace, with all its connections, tables, files, own topics, tokens and mirrors. That takes a
+token which spans all workspaces. The audit log keeps its entries.`,
+		Example: "  taplake workspace drop sales\n  taplake workspace drop sales --yes",
+	}, func(ctx context.Context, c *client.Client, name string, confirm bool) (api.Dropped, error) {
+		c.Workspace = "" // --workspace may name the one that goes
+		return client.Call(ctx, c, api.DropWorkspace, api.DropRequest{ByName: api.ByName{Name: name}, Confirm: confirm})
+	})
 }

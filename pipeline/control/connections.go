@@ -17,7 +17,7 @@ type Spec struct {
 	Format int             `json:"format"`
 	Plugin json.RawMessage `json:"plugin,omitempty"` // as plugin.Parse takes it
 	Config json.RawMessage `json:"config,omitempty"` // the ingestionConfig, whose secrets are references
-	// Taps has an entry, by name, for each tap that the plugin has or has had.
+	// Taps has an entry, by name, for each tap that the plugin has or has had. One that was dropped has none, or no ID.
 	Taps map[string]TapSpec `json:"taps,omitempty"`
 	// Unvetted names the parts, of the plugin and the configs, that were last set without an admin token.
 	Unvetted []string `json:"unvetted,omitempty"`
@@ -110,6 +110,9 @@ func (s ConnectionStore) WantSpec(ctx context.Context, c Connection, spec Spec) 
 		return err
 	}
 	if c.Revision == 0 {
+		if err := WorkspaceStore(s).hold(ctx, c.Workspace); err != nil {
+			return err
+		}
 		return s.execOr(ctx, ErrRevised, `INSERT INTO connections VALUES ($1, $2, $3, 1, 0, $4, '', '', '', 0)
 			ON CONFLICT DO NOTHING`, c.ID, c.Workspace, c.Name, string(body))
 	}

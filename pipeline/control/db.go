@@ -70,6 +70,7 @@ type Store struct {
 	Undos         UndoStore
 	Erasures      ErasureStore
 	Purges        PurgeStore
+	Drops         DropStore
 }
 
 func newStore(c conn) Store {
@@ -77,7 +78,7 @@ func newStore(c conn) Store {
 		c, WorkspaceStore{c}, TokenStore{c}, ConnectionStore{c}, TapStore{c}, PlanStore{c},
 		SourceStore{c}, SchemaStore{c}, ProgressStore{c}, ClockStore{c}, LoadStore{c}, WriterStore{c}, CatalogStore{c}, CommitLogStore{c},
 		RebuildStore{c}, DerivedStore{c}, PublicationStore{c}, SearchIndexStore{c}, SweepStore{c}, SyncStore{c}, MirrorStore{c},
-		AuditStore{c}, UndoStore{c}, ErasureStore{c}, PurgeStore{c},
+		AuditStore{c}, UndoStore{c}, ErasureStore{c}, PurgeStore{c}, DropStore{c},
 	}
 }
 

@@ -35,6 +35,8 @@ type Taken struct {
 	Connections []string `json:"connections,omitempty"` // their IDs
 	Taps        []Tap    `json:"taps,omitempty"`
 	Folders     []string `json:"folders,omitempty"` // of the tables
+	// Secrets has the files that the taps' lists of erased keys were keyed with.
+	Secrets []string `json:"secrets,omitempty"`
 	// WriterMark is set if the workspace itself went. It is the part that the IDs of that one's own writers share.
 	WriterMark string `json:"writerMark,omitempty"`
 }
@@ -57,8 +59,8 @@ const selectDrops = `SELECT id, dropped_at, tidied_at, swept, topics, body FROM 
 type DropStore struct{ conn }
 
 // Take drops what Lock has found in the same transaction. The writerMark counts only for a workspace.
-func (s DropStore) Take(ctx context.Context, h Holdings, writerMark string) (Drop, error) {
-	d := Drop{ID: NewID(), DroppedAt: time.Now().UnixMilli(), Topics: h.Topics}
+func (s DropStore) Take(ctx context.Context, h Holdings, writerMark string) (d Drop, err error) {
+	d = Drop{ID: NewID(), DroppedAt: time.Now().UnixMilli(), Topics: h.Topics}
 	d.Taken = Taken{Format: dropFormat, Workspace: h.Workspace, Connections: h.connectionIDs()}
 	for _, t := range h.Taps {
 		t.Stopped, t.LastError = "", "" // either may quote a record
@@ -69,6 +71,9 @@ func (s DropStore) Take(ctx context.Context, h Holdings, writerMark string) (Dro
 		d.WriterMark = writerMark
 	}
 	if err := s.fence(ctx, &d, whole); err != nil {
+		return d, err
+	}
+	if d.Secrets, err = s.selectAmong(ctx, `SELECT secret FROM erasure_lists WHERE`, "tap_id", d.TapIDs()); err != nil {
 		return d, err
 	}
 	if err := s.deleteRows(ctx, &d, whole); err != nil {

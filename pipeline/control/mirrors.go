@@ -72,6 +72,9 @@ type MirrorStore struct{ conn }
 
 // Create stores a new mirror.
 func (s MirrorStore) Create(ctx context.Context, m Mirror) error {
+	if err := WorkspaceStore(s).hold(ctx, m.Workspace); err != nil {
+		return err
+	}
 	return s.execOr(ctx, fmt.Errorf("mirror %s %w", m.Name, ErrExists),
 		`INSERT INTO mirrors (`+mirrorColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8) ON CONFLICT DO NOTHING`, m.targets()...)
 }
@@ -83,13 +86,13 @@ func (s MirrorStore) All(ctx context.Context) ([]Mirror, error) {
 
 // List lists the mirrors of one workspace.
 func (s MirrorStore) List(ctx context.Context, workspace string) ([]Mirror, error) {
-	return list(ctx, s.conn, (*Mirror).targets, `SELECT `+mirrorColumns+` FROM mirrors WHERE workspace = $1 ORDER BY name`, workspace)
+	return list(ctx, s.conn, (*Mirror).targets, `SELECT `+mirrorColumns+` FROM mirrors WHERE workspace = $1 AND`+ofLiveWorkspace+`ORDER BY name`, workspace)
 }
 
 // Named finds a mirror of a workspace.
 func (s MirrorStore) Named(ctx context.Context, workspace, name string) (Mirror, error) {
 	return one(ctx, s.conn, "mirror "+name, (*Mirror).targets,
-		`SELECT `+mirrorColumns+` FROM mirrors WHERE workspace = $1 AND name = $2`, workspace, name)
+		`SELECT `+mirrorColumns+` FROM mirrors WHERE workspace = $1 AND name = $2 AND`+ofLiveWorkspace, workspace, name)
 }
 
 // Remove has a mirror's worker drop its tables, and then forget it.

@@ -8,8 +8,11 @@ import (
 )
 
 // LeaseGrant gives the encrypted OAuth tokens that are stored under id, or nil, and the sole right to renew
-// them until a time. It is not ok while another lease runs.
-func (s SyncStore) LeaseGrant(ctx context.Context, id string, now, until time.Time) (sealed []byte, ok bool, err error) {
+// them until a time. It is not ok while another lease runs. The grant stays until every connection that has asked is dropped.
+func (s SyncStore) LeaseGrant(ctx context.Context, id, connectionID string, now, until time.Time) (sealed []byte, ok bool, err error) {
+	if err := s.exec(ctx, `INSERT INTO grant_users VALUES ($1, $2) ON CONFLICT DO NOTHING`, connectionID, id); err != nil {
+		return nil, false, err
+	}
 	text, err := one(ctx, s.conn, "grant", itself[string], `INSERT INTO oauth_grants VALUES ($1, '', $3)
 		ON CONFLICT (id) DO UPDATE SET leased_until = $3 WHERE oauth_grants.leased_until <= $2
 		RETURNING sealed`, id, now.UnixMilli(), until.UnixMilli())

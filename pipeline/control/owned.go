@@ -14,19 +14,20 @@ var (
 		"rebuilds", "generations", "clocks", "commit_log", "log_cursors", "shard_loads", "shards", "load_rulings", "load_findings",
 		"load_numbers", "plans", "plans_in_use", "sightings", "sources", "next_sources", "commit_marks", "schemas_settled",
 		"schema_sightings", "syncs", "sync_marks", "sync_reads", "search_indexes", "undos", "undone_loads",
+		"erasure_lists", "erased_keys",
 	}
 	// rowsOfConnections go by their connection_id.
 	rowsOfConnections = []string{"absent_taps", "grant_users"}
 	// rowsOfWorkspaces go by their workspace. While that stays, derive and publish remove those of a dropped tap
-	// themselves, since that is how they know that their tables still show it.
-	rowsOfWorkspaces = []string{"tokens", "standings", "derived_stamps", "publications"}
+	// themselves, since that is how they know that their tables still show it, and an erasure can still be asked about.
+	rowsOfWorkspaces = []string{"tokens", "standings", "derived_stamps", "publications", "erasures", "scrubs"}
 	// rowsWithOwnRules each have a statement in this file.
 	rowsWithOwnRules = []string{
 		"workspaces", "connections", "taps", "retired_taps", "writers", "iceberg_tables", "iceberg_namespace_properties",
 		"writer_schemas", "oauth_grants", "mirrors",
 	}
 	// rowsThatOutlive are kept for good, or go once the files that they speak of have gone.
-	rowsThatOutlive = []string{"audit_log", "drops", "mirror_pins", "table_locations", "sweep_checkpoints", "taplake_migrations"}
+	rowsThatOutlive = []string{"audit_log", "drops", "purges", "mirror_pins", "table_locations", "sweep_checkpoints", "taplake_migrations"}
 )
 
 // among is a condition that a column has one of some values, and its arguments.
@@ -133,7 +134,9 @@ func (s DropStore) deleteRows(ctx context.Context, d *Drop, workspace bool) erro
 		func() error { return s.deleteAmong(ctx, "tap_id", d.TapIDs(), rowsOfTaps...) },
 		func() error { return s.deleteAmong(ctx, "connection_id", d.Connections, rowsOfConnections...) },
 		func() error { return s.deleteAmong(ctx, "id", d.Connections, "connections") },
-		func() error { return s.deleteUnused(ctx, "writer_schemas", "hash", schemas, "schema_sightings", "hash") },
+		func() error {
+			return s.deleteUnused(ctx, "writer_schemas", "hash", schemas, "schema_sightings", "hash")
+		},
 		func() error { return s.deleteUnused(ctx, "oauth_grants", "id", grants, "grant_users", "grant_id") },
 	}
 	if workspace {

@@ -28,9 +28,9 @@ func (s SchemaStore) Get(ctx context.Context, hash string) (string, error) {
 	return one(ctx, s.conn, "writer's schema "+hash, itself[string], `SELECT body FROM writer_schemas WHERE hash = $1`, hash)
 }
 
-// Put stores a schema's definition under its hash.
+// Put stores a schema's definition under its hash. It locks one that is there, which a drop would otherwise take for unused.
 func (s SchemaStore) Put(ctx context.Context, hash, body string) error {
-	return s.exec(ctx, `INSERT INTO writer_schemas VALUES ($1, $2) ON CONFLICT DO NOTHING`, hash, body)
+	return s.exec(ctx, `INSERT INTO writer_schemas VALUES ($1, $2) ON CONFLICT (hash) DO UPDATE SET hash = excluded.hash`, hash, body)
 }
 
 // Sightings lists those of a tap: check's by offset, and then the rebuilds' by generation.

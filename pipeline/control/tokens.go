@@ -27,6 +27,11 @@ type TokenStore struct{ conn }
 
 // Create stores a new token.
 func (s TokenStore) Create(ctx context.Context, t Token) error {
+	if t.Workspace != "" {
+		if err := WorkspaceStore(s).hold(ctx, t.Workspace); err != nil {
+			return err
+		}
+	}
 	return s.exec(ctx, `INSERT INTO tokens (`+tokenColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7)`, t.targets()...)
 }
 

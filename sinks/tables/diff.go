@@ -16,9 +16,12 @@ const rollBytes = 1 << 20
 
 // WriterID names the control.Writer with which a stage writes a workspace's tables, in the few characters
 // that such an ID may have. The stored files are named after it, so it must never change.
-func WriterID(stage, workspace string) string {
+func WriterID(stage, workspace string) string { return stage + "." + WriterMark(workspace) }
+
+// WriterMark is the part of a WriterID that stands for the workspace.
+func WriterMark(workspace string) string {
 	sum := sha256.Sum224([]byte(workspace))
-	return fmt.Sprintf("%s.%x", stage, sum[:12])
+	return fmt.Sprintf("%x", sum[:12])
 }
 
 // DiffWriter writes only the rows that differ from those that the tables have, in a session that its

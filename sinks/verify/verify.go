@@ -91,7 +91,9 @@ func Run(ctx context.Context, lake *iceberg.Lake, e control.Extent) (report Repo
 		views = append(views, func(ctx context.Context, tx control.Store) (*view, error) { return viewOfTap(ctx, tx, tap.ID) })
 	}
 	if e.Connection == "" {
-		views = append(views, func(ctx context.Context, tx control.Store) (*view, error) { return viewOfWorkspace(ctx, tx, e.Workspace) })
+		views = append(views, func(ctx context.Context, tx control.Store) (*view, error) {
+			return viewOfWorkspace(ctx, tx, e.Workspace)
+		})
 	}
 	for _, look := range views {
 		part, err := v.settle(ctx, look)

@@ -90,6 +90,9 @@ func (s *standings) validUntil(t *scope.Tap, directories []*scope.Tap) (until in
 	if len(t.Needs) == 0 {
 		return 0
 	}
+	if s.Connection(t.Connection).PrincipalsInDoubt() {
+		return longAgo
+	}
 	for _, need := range slices.Concat(t.Needs, directories) {
 		if next := s.next[need]; next.Closed == "" {
 			until = earliest(until, earliest(next.ExpiresAt, next.UnreadExpiry))

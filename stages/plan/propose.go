@@ -24,14 +24,15 @@ import (
 // Proposal is what serving a Spec does.
 type Proposal struct {
 	Connection control.Connection
-	Steps      []*Step   // one for each tap of the plugin, in its order
+	Steps      []*Step   // one for each tap of the plugin that was not dropped, in its order
 	Left       []*Stored // the taps that the plugin no longer has
 	Warnings   plugin.Problems
 	// Differs says that a request's plugin or config is not the stored one.
 	Differs bool
 
-	doubled map[string]plugin.Problem // as planner.Result has it
-	asked   []control.Sightings       // the requests for columns that it answers
+	doubled  map[string]plugin.Problem // as planner.Result has it
+	asked    []control.Sightings       // the requests for columns that it answers
+	declared []string                  // the names of the plugin's taps
 }
 
 // Stored is a tap as it is now.
@@ -77,14 +78,21 @@ func propose(ctx context.Context, env *worker.Env, c control.Connection, spec co
 	if err != nil {
 		return nil, err
 	}
-	proposal, taken := &Proposal{Connection: c, Warnings: result.Warnings, doubled: result.Doubled, asked: asked}, takenNames(env.Bus, everyTap)
+	proposal, taken := &Proposal{Connection: c, Warnings: result.Warnings, doubled: result.Doubled, asked: asked, declared: p.TapNames()}, takenNames(env.Bus, everyTap)
 	moving, err := env.DB.Sources.Next(ctx)
+	if err != nil {
+		return nil, err
+	}
+	keptTopics, err := taken.keepOff(ctx, env.DB.Store)
 	if err != nil {
 		return nil, err
 	}
 	problems := p.CheckConfig(spec.Config)
 	for i, plan := range result.Taps {
 		declared, wanted := p.Tap(plan.Name), spec.Taps[plan.Name]
+		if wanted.ID == "" && stored[plan.Name] == nil {
+			continue // It was dropped. It is planned all the same, so that the others keep their access rules.
+		}
 		plan.Shards = cmp.Or(wanted.Shards, plan.Shards)
 		step := &Step{Plan: plan, Old: stored[plan.Name], Partitions: declared.PartitionCount(), at: document.Place{}.Key("taps").Index(i)}
 		if step.Old != nil {
@@ -93,6 +101,7 @@ func propose(ctx context.Context, env *worker.Env, c control.Connection, spec co
 			step.Tap = control.Tap{ID: wanted.ID, Workspace: c.Workspace, ConnectionID: c.ID, Connection: c.Name, Name: plan.Name, Shards: plan.Shards, Generation: 1}
 			step.Tap.FilledPlan = control.NoRecords
 			taken.give(&step.Tap, plan.Main().Name)
+			step.warnOfKeptTopic(env, keptTopics, &proposal.Warnings)
 		}
 		step.Tap.Enabled = wanted.Enabled
 		problems = append(problems, p.CheckConfig(wanted.Config)...)

@@ -73,6 +73,9 @@ func (s stage) follow(ctx context.Context) error {
 		if _, err := moveDrained(ctx, s.Env); err != nil && ctx.Err() == nil {
 			s.Log.Warn("could not move a tap to its next source", zap.Error(err))
 		}
+		if err := s.finishDrops(ctx, time.Now()); err != nil && ctx.Err() == nil {
+			s.Log.Warn("could not tidy after a drop, and will try again", zap.Error(err))
+		}
 		worker.Await(ctx, requests, nil, tick, nil)
 	}
 	return nil
@@ -116,7 +119,9 @@ func (s stage) planLatest(ctx context.Context, connectionID string) (err error) 
 
 func (s stage) attempt(ctx context.Context, connectionID string) error {
 	c, err := s.DB.Connections.Get(ctx, connectionID)
-	if err != nil {
+	if errors.Is(err, control.ErrNotFound) {
+		return nil // it was dropped
+	} else if err != nil {
 		return err
 	}
 	asked, err := s.DB.Plans.Asked(ctx, c.ID)
@@ -151,6 +156,9 @@ const parallelTaps = 8
 // serve makes the topics and the tables' metadata, which nothing uses yet, and then switches to them
 // in one transaction. It returns control.ErrConflict if a commit came in between.
 func (s stage) serve(ctx context.Context, p *Proposal) error {
+	if err := s.freeTopics(ctx, p); err != nil {
+		return err
+	}
 	tables := make([][]*iceberg.Pending, len(p.Steps))
 	group, groupCtx := errgroup.WithContext(ctx)
 	group.SetLimit(parallelTaps)
@@ -182,7 +190,7 @@ func (s stage) serve(ctx context.Context, p *Proposal) error {
 				return err
 			}
 		}
-		return nil
+		return tx.Drops.ForgetAbsent(ctx, p.Connection.ID, p.declared)
 	})
 }
 

@@ -28,9 +28,12 @@ const tailBytes = 2 << 10
 // IndexDir is where the files of search indexes are cached, within the stage's folder.
 func IndexDir(dir string) string { return filepath.Join(dir, "search") }
 
+// QualityDir is where the indexes of quality checks spill, within the stage's folder.
+func QualityDir(dir string) string { return filepath.Join(dir, "quality") }
+
 // Run publishes this worker's share of the workspaces until ctx ends. What it keeps in dir only makes it faster.
 func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, dir string) error {
-	pool := keyindex.NewPool(filepath.Join(dir, "quality"), limits.QualityBytes)
+	pool := keyindex.NewPool(QualityDir(dir), limits.QualityBytes)
 	defer pool.Close()
 	pool.TailBytes = tailBytes
 	return worker.RunGroup(ctx, env, worker.Group{

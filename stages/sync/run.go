@@ -86,7 +86,7 @@ func (r *run) produce(ctx context.Context) (source.Outcome, error) {
 	}
 	ctx, stop := r.keepAlive(ctx)
 	defer stop()
-	load, err := producer.Begin(ctx, r.env.Bus, r.tap.Topic, r.sync.LoadID)
+	load, err := producer.BeginFor(ctx, r.env.DB, r.env.Bus, r.tap, r.sync.LoadID)
 	if err != nil {
 		return source.Outcome{}, err
 	}
@@ -171,6 +171,9 @@ func (r *run) job(ctx context.Context) (job source.Job, err error) {
 		tap, err := r.env.DB.Taps.Get(ctx, own.ID)
 		if err == nil {
 			job.Plans[name], err = r.env.Taps.Plan(ctx, tap.ID, tap.PlanVersion)
+		}
+		if errors.Is(err, control.ErrNotFound) && name != r.tap.Name { // a parent that was dropped is still read
+			job.Plans[name], err = r.env.DB.Drops.AbsentPlan(ctx, r.tap.ConnectionID, name)
 		}
 		if err != nil {
 			return job, err

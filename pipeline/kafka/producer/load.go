@@ -33,6 +33,7 @@ var ErrTooLarge = errors.New("a record is larger than the messages of its topic"
 type Load struct {
 	bus        *bus.Bus
 	topic      string
+	topicID    string
 	partitions int
 	valueBytes int
 	id         []byte
@@ -57,7 +58,7 @@ func Begin(ctx context.Context, b *bus.Bus, topic string, id int64) (*Load, erro
 		return nil, err
 	}
 	return &Load{
-		bus: b, topic: topic, partitions: t.Partitions, valueBytes: min(cmp.Or(b.ValueBytes(ctx, topic), MaxRecordBytes), MaxRecordBytes),
+		bus: b, topic: topic, topicID: t.ID, partitions: t.Partitions, valueBytes: min(cmp.Or(b.ValueBytes(ctx, topic), MaxRecordBytes), MaxRecordBytes),
 		id: strconv.AppendInt(nil, id, 10), filling: new(chunk),
 	}, nil
 }
@@ -128,7 +129,7 @@ func (l *Load) dispatch(ctx context.Context) {
 	}
 	partition := l.chunks % l.partitions
 	full.acknowledged = make(chan error, 1)
-	go func() { full.acknowledged <- l.bus.Produce(ctx, l.topic, partition, full.messages...) }()
+	go func() { full.acknowledged <- l.produce(ctx, partition, full.messages...) }()
 	l.chunks, l.inFlight, l.filling = l.chunks+1, append(l.inFlight, full), next
 }
 
@@ -159,7 +160,7 @@ func (l *Load) EndAs(ctx context.Context, end record.LoadEnd) error {
 	end.Count = &l.count
 	value, _ := json.Marshal(end) // it has only flags, numbers and text
 	l.err = errors.New("the load has ended")
-	return l.bus.Produce(ctx, l.topic, 0, record.Message{Value: value, Headers: []record.Header{
+	return l.produce(ctx, 0, record.Message{Value: value, Headers: []record.Header{
 		{Key: record.HeaderLoad, Value: l.id}, {Key: record.HeaderOp, Value: []byte(record.OpLoadEnd)},
 	}})
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 
@@ -69,11 +70,13 @@ type Connection struct {
 	// access counts only under the stamp that it was derived with, so a change closes the connection's
 	// rows until they are derived again.
 	Stamp string
+	// Absent has the dropped taps that bore on the access of the others.
+	Absent []control.Absent
 }
 
-// newConnection works out how taps, of which only what is stored is set, bear on each other.
-func newConnection(name string, taps []*Tap) *Connection {
-	c := &Connection{Name: name, Taps: taps}
+// NewConnection works out how taps, of which only what is stored is set, bear on each other.
+func NewConnection(name string, taps []*Tap, absent []control.Absent) *Connection {
+	c := &Connection{Name: name, Taps: taps, Absent: bearingOn(name, absent)}
 	for _, t := range taps {
 		t.Fields = slices.Clone(t.Plan.Access.Fields)
 		for _, array := range t.Plan.Access.Arrays {
@@ -87,6 +90,9 @@ func newConnection(name string, taps []*Tap) *Connection {
 		}
 	}
 	hash := sha256.New()
+	for _, a := range c.Absent {
+		_ = json.NewEncoder(hash).Encode(a) // it has only text and flags
+	}
 	for _, t := range taps {
 		if p := t.Plan; t.Followed() {
 			_ = json.NewEncoder(hash).Encode([]any{format, t.Name, p.Provider, p.DataKind, p.Identity, p.Access}) // a plan is stored as JSON
@@ -110,8 +116,10 @@ func (c *Connection) Tap(name string) *Tap {
 	return nil
 }
 
-// Declares reports whether some tap lists the principals of a kind.
-func (c *Connection) Declares(kind string) bool {
+// Declares reports whether some tap lists the principals of a kind, or did until it was dropped.
+func (c *Connection) Declares(kind string) bool { return c.lists(kind) || c.absentLists(kind) }
+
+func (c *Connection) lists(kind string) bool {
 	return slices.ContainsFunc(c.Taps, func(t *Tap) bool {
 		return slices.ContainsFunc(t.Fields.All(tableplan.AccessPrincipal), func(f tableplan.AccessField) bool { return f.PrincipalKind == kind })
 	})
@@ -166,8 +174,19 @@ type Plans interface {
 }
 
 // Read reads a workspace's taps and catalog as of one moment: all its connections, or only those named.
-func Read(ctx context.Context, db *control.DB, plans Plans, workspace string, only ...string) (*Workspace, error) {
+func Read(ctx context.Context, db *control.DB, plans Plans, workspace string, only ...string) (w *Workspace, err error) {
+	const attempts = 5
+	for range attempts { // a tap may be dropped before its plan is read, and that must not fail a reader of another
+		if w, err = read(ctx, db, plans, workspace, only); !errors.Is(err, control.ErrNotFound) {
+			break
+		}
+	}
+	return w, err
+}
+
+func read(ctx context.Context, db *control.DB, plans Plans, workspace string, only []string) (*Workspace, error) {
 	var pointers, hidden []control.Pointer
+	var absent []control.Absent
 	var taps []control.Tap
 	w := &Workspace{Name: workspace, Metadata: map[control.TableName]string{}}
 	err := db.View(ctx, func(tx control.Store) (err error) {
@@ -178,6 +197,9 @@ func Read(ctx context.Context, db *control.DB, plans Plans, workspace string, on
 			return err
 		}
 		if w.Standings, err = tx.Derived.Standings(ctx, workspace); err != nil {
+			return err
+		}
+		if absent, err = tx.Drops.Absent(ctx, workspace); err != nil {
 			return err
 		}
 		taps, err = tx.Taps.List(ctx, workspace)
@@ -205,7 +227,7 @@ func Read(ctx context.Context, db *control.DB, plans Plans, workspace string, on
 		byConnection[t.Connection] = append(byConnection[t.Connection], &Tap{Tap: t, Plan: plan.Declared(), Standing: w.Standings[t.ID], WithheldAt: withheld[t.Withheld()]})
 	}
 	for _, name := range slices.Sorted(maps.Keys(byConnection)) {
-		w.Connections = append(w.Connections, newConnection(name, byConnection[name]))
+		w.Connections = append(w.Connections, NewConnection(name, byConnection[name], absent))
 	}
 	return w, nil
 }

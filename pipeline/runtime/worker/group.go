@@ -23,7 +23,7 @@ type Scope int
 const (
 	RunningTaps Scope = iota // each tap that is enabled and not stopped
 	AllTaps
-	Workspaces // each workspace with a tap; the tap that Units and Run get has only its Workspace
+	Workspaces // each workspace with a tap or a table; the tap that Units and Run get has only its Workspace
 	Everything // the installation as a whole; the tap that Units and Run get is zero
 )
 
@@ -98,18 +98,23 @@ func (v view) sameUnits(other view) bool {
 }
 
 // owners lists what the group's units belong to.
-func (g Group) owners(taps []control.Tap) (owners []control.Tap) {
+func (g Group) owners(known *Registry) (owners []control.Tap) {
 	if g.Scope == Everything {
 		return []control.Tap{{}}
 	}
 	seen := map[string]bool{}
-	for _, t := range taps {
+	for _, t := range known.All() {
 		switch {
 		case g.Scope == Workspaces && !seen[t.Workspace]:
 			seen[t.Workspace] = true
 			owners = append(owners, control.Tap{Workspace: t.Workspace})
 		case g.Scope == AllTaps, g.Scope == RunningTaps && t.Running():
 			owners = append(owners, t)
+		}
+	}
+	for _, workspace := range known.withTables() {
+		if g.Scope == Workspaces && !seen[workspace] {
+			owners = append(owners, control.Tap{Workspace: workspace})
 		}
 	}
 	return owners
@@ -140,7 +145,7 @@ func (g Group) watch(ctx context.Context, env *Env, views chan view) {
 		polls = time.Tick(env.Poll)
 	}
 	changed := env.Taps.Changed()
-	owners, stale := g.owners(env.Taps.All()), true
+	owners, stale := g.owners(env.Taps), true
 	for {
 		if g.Prepare != nil && g.Prepare(ctx, owners) || stale {
 			select {
@@ -154,7 +159,7 @@ func (g Group) watch(ctx context.Context, env *Env, views chan view) {
 			return
 		case <-changed:
 			changed = env.Taps.Changed()
-			owners, stale = g.owners(env.Taps.All()), true
+			owners, stale = g.owners(env.Taps), true
 		case <-polls:
 			stale = false
 		}

@@ -19,11 +19,13 @@ type Registry struct {
 	// refreshing keeps an earlier read from overwriting a later one.
 	refreshing chan struct{}
 
-	mu      sync.Mutex
-	taps    []control.Tap
-	byID    map[string]control.Tap
-	changed chan struct{}
-	plans   map[planKey]*tableplan.Tap
+	mu   sync.Mutex
+	taps []control.Tap
+	// workspaces has those with tables, whose derived rows must go once their last tap has.
+	workspaces []string
+	byID       map[string]control.Tap
+	changed    chan struct{}
+	plans      map[planKey]*tableplan.Tap
 }
 
 type planKey struct {
@@ -42,6 +44,12 @@ func (r *Registry) All() []control.Tap {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.taps
+}
+
+func (r *Registry) withTables() []string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.workspaces
 }
 
 // Get finds a tap by its ID.
@@ -97,16 +105,21 @@ func (r *Registry) Refresh(ctx context.Context) error {
 	for i := range taps {
 		taps[i].LastError, taps[i].LastErrorAt, taps[i].CommitSeq = "", 0, 0
 	}
-	r.replace(taps)
+	workspaces, err := r.db.Workspaces.WithTables(ctx)
+	if err != nil {
+		return err
+	}
+	r.replace(taps, workspaces)
 	return nil
 }
 
-func (r *Registry) replace(taps []control.Tap) {
+func (r *Registry) replace(taps []control.Tap, workspaces []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if slices.Equal(taps, r.taps) {
+	if slices.Equal(taps, r.taps) && slices.Equal(workspaces, r.workspaces) {
 		return
 	}
+	r.workspaces = workspaces
 	r.taps, r.byID = taps, make(map[string]control.Tap, len(taps))
 	for _, t := range taps {
 		r.byID[t.ID] = t

@@ -34,6 +34,9 @@ func (s *sweep) sweepDrop(ctx context.Context, d control.Drop) error {
 	_, err := s.sweepFolder(ctx, s.Objects.Root()+"/state/"+d.Workspace, newReachable(s.Objects), func(_ objects.Object, name iceberg.FileName) bool {
 		return !slices.ContainsFunc(d.Taps, func(t control.Tap) bool { return control.WriterOf(name.Writer, t.ID) })
 	})
+	if err == nil {
+		err = s.Objects.Delete(ctx, d.Secrets...)
+	}
 	if err != nil {
 		return err
 	}

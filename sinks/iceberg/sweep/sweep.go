@@ -53,7 +53,7 @@ func (s *sweep) run(ctx context.Context, body []byte) (err error) {
 			failures = append(failures, fmt.Errorf("sweep %s: %w", location.Path, err))
 		}
 	}
-	return errors.Join(append(failures, s.sweepState(ctx))...)
+	return errors.Join(append(failures, s.sweepState(ctx), s.sweepDrops(ctx))...)
 }
 
 // holdsTables reports whether a folder is where taplake puts tables, below a workspace's own.
@@ -90,7 +90,10 @@ func (s *sweep) sweepTable(ctx context.Context, location control.Location) error
 		if version, numbered := iceberg.MetadataVersion(file.Location); numbered {
 			return version > reached || !file.Modified.Before(s.takenAt) || s.awaited(lastWriter)
 		}
-		return !dropped && s.mayCommit(name) || s.early(file, name) // no writer can commit to a table that is not in the catalog
+		if dropped { // no writer can commit to a table that is not in the catalog
+			return !file.Modified.Before(s.takenAt) || s.awaited(name)
+		}
+		return s.mayCommit(name) || s.early(file, name)
 	})
 	switch {
 	case err != nil || left > 0:

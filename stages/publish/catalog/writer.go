@@ -138,7 +138,11 @@ func (w *Writer) Describe(ctx context.Context, now *scope.Workspace, watermarks 
 		name := s.name()
 		if w.shown[name].planned = s.table; before[name] == nil || s.tap != nil && before[name].planned != s.table {
 			set(w, Columns, name, s.columns())
-			set(w, ForeignKeys, name, s.foreignKeys())
+		}
+		if s.tap != nil && len(s.table.ForeignKeys)+len(w.keys[section{ForeignKeys.Table, name}]) > 0 {
+			set(w, ForeignKeys, name, slices.DeleteFunc(s.foreignKeys(), func(k ForeignKey) bool { // the other tap may have been dropped
+				return w.shown[Name{s.schema, k.RefTable}] == nil
+			}))
 		}
 	}
 	for s, keys := range w.keys {

@@ -4,7 +4,6 @@ package dropping
 import (
 	"context"
 
-	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/taplake/taplake/api"
@@ -60,7 +59,7 @@ func showTables(tables []api.DroppedTable) error {
 	if len(tables) == 0 {
 		return nil
 	}
-	return output.List(tables, false, []any{"TABLE", "ROWS", "SIZE"}, func(t api.DroppedTable) []any {
-		return []any{t.Name, t.Rows, humanize.IBytes(uint64(t.Bytes))}
+	return output.List(tables, false, []any{"TABLE", "ROWS", "BYTES"}, func(t api.DroppedTable) []any {
+		return []any{t.Name, t.Rows, t.Bytes}
 	})
 }

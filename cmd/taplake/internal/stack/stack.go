@@ -108,8 +108,13 @@ func (s *Stack) open(ctx context.Context, kafkaListen string) error {
 	s.tasks, s.running = errgroup.WithContext(running)
 	s.onClose(func() error {
 		defer s.env.Close()
+		defer s.env.ClearCachesNow(context.WithoutCancel(ctx), s.cacheDirs()...) // a shard may have parked its index as it stopped
 		stop()
 		return s.tasks.Wait()
+	})
+	s.tasks.Go(func() error {
+		s.env.ClearCaches(s.running, s.cacheDirs()...)
+		return nil
 	})
 	return nil
 }

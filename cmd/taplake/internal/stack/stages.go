@@ -67,6 +67,12 @@ func (s *Stack) runStages(ctx context.Context, chosen func(stage) bool) error {
 	return s.env.WaitJoined(ctx, names...)
 }
 
+// cacheDirs lists the folders in which the stages and the API keep something for each tap.
+func (s *Stack) cacheDirs() []string {
+	published := s.stateDir(publish.Name)
+	return []string{s.stateDir(merge.Name), s.stateDir(rebuild.Name), publish.IndexDir(published), publish.QualityDir(published)}
+}
+
 // guarded is what is allowed, less the stack's own files.
 func (s *Stack) guarded() allow.Policy {
 	policy := s.allowed()

@@ -113,8 +113,9 @@ type tokenCache struct {
 
 func (c *tokenCache) usable() bool { return c.Token.Valid() && c.Token.AccessToken != c.refused }
 
-func (c *Client) tokensFor(a plugin.Auth) *tokenCache {
-	key := sha256.Sum256(fmt.Appendf(nil, "%q", a))
+// tokensFor keeps connections apart, so that each makes itself known to the store, and none inherits from one that was dropped.
+func (c *Client) tokensFor(connection string, a plugin.Auth) *tokenCache {
+	key := sha256.Sum256(fmt.Appendf(nil, "%q %q", connection, a))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.tokens[key] == nil {
@@ -128,7 +129,7 @@ func (c *Client) tokensFor(a plugin.Auth) *tokenCache {
 
 // accessToken gives a token that has not expired. Parents that are read at once share one fetch.
 func (s *session) accessToken(ctx context.Context, a plugin.Auth) (string, error) {
-	cache := s.client.tokensFor(a)
+	cache := s.client.tokensFor(s.Connection, a)
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
 	var err error
@@ -174,7 +175,7 @@ func (s *session) dropToken(sent time.Time) bool {
 	if err != nil {
 		return false
 	}
-	cache := s.client.tokensFor(a)
+	cache := s.client.tokensFor(s.Connection, a)
 	cache.mu.Lock()
 	defer cache.mu.Unlock()
 	if cache.Token != nil && cache.fetched.Before(sent) {

@@ -22,7 +22,7 @@ import (
 // token only once, and revoke all that followed if it sees one twice, so a worker renews under a lease.
 type TokenStore interface {
 	// LeaseGrant gives what is stored under id, if anything. It is not ok while another lease runs.
-	LeaseGrant(ctx context.Context, id string, now, until time.Time) (sealed []byte, ok bool, err error)
+	LeaseGrant(ctx context.Context, id, connection string, now, until time.Time) (sealed []byte, ok bool, err error)
 	// ReleaseGrant ends a lease and, unless sealed is nil, replaces what is stored.
 	ReleaseGrant(ctx context.Context, id string, sealed []byte) error
 }
@@ -93,7 +93,7 @@ func (s *session) renewShared(ctx context.Context, a plugin.Auth, cache *tokenCa
 func (s *session) lease(ctx context.Context, id string) ([]byte, error) {
 	for {
 		now := time.Now()
-		sealed, ok, err := s.client.Store.LeaseGrant(ctx, id, now, now.Add(grantLease))
+		sealed, ok, err := s.client.Store.LeaseGrant(ctx, id, s.Connection, now, now.Add(grantLease))
 		if err != nil || ok {
 			return sealed, err
 		}
