@@ -42,7 +42,9 @@ func decodePlaces(b []byte, each func(Place)) (unseenFrom int64) {
 }
 
 // RawFields is the named columns of raw.
-func RawFields(names ...string) []row.Field { return (&tables.Table{Fields: tables.RawFields}).Pick(names...) }
+func RawFields(names ...string) []row.Field {
+	return (&tables.Table{Fields: tables.RawFields}).Pick(names...)
+}
 
 // SentFields is the columns of raw that hold a message as it was sent.
 var SentFields = RawFields("topic", "partition", "offset", "timestamp", "key", "headers", "value", "incarnation")
@@ -107,7 +109,7 @@ func asToday(earlier, today *tableplan.Tap) *tableplan.Tap {
 	return &plan
 }
 
-// sameKey reports whether two plans, whose fields have the same names, give each message the same key.
+// sameKey reports whether two plans give each message the same key, whichever of them has renamed a field.
 func sameKey(a, b *tableplan.Tap) bool {
 	describe := func(plan *tableplan.Tap) []any {
 		column := plan.Main().Column(plan.Main().MergeKey[0])
@@ -120,5 +122,5 @@ func sameKey(a, b *tableplan.Tap) bool {
 		}
 		return parts
 	}
-	return reflect.DeepEqual(describe(a), describe(b))
+	return reflect.DeepEqual(describe(a.As(b)), describe(b)) || reflect.DeepEqual(describe(a), describe(b.As(a)))
 }

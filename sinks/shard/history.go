@@ -141,7 +141,16 @@ func (h *history) keepAfter(key []byte, arrivedAt int64) {
 func (h *history) versionDigest(content uint64) keyindex.Digest {
 	const notText = 0xff // keeps these entries apart from those of keys, which are UTF-8
 	h.text = binary.LittleEndian.AppendUint64(append(append(h.text[:0], notText), h.key.digest[:]...), content)
-	return keyindex.DigestOf(h.text)
+	digest, owner := keyindex.DigestOf(h.text), ownerOf(h.key.digest)
+	copy(digest[len(digest)-len(owner):], owner[:])
+	return digest
+}
+
+// versionOwner is the end of a key's digest. Those of its versions have the same, by which an erasure finds them.
+type versionOwner [8]byte
+
+func ownerOf(digest keyindex.Digest) versionOwner {
+	return versionOwner(digest[len(digest)-len(versionOwner{}):])
 }
 
 // has reports whether the key in hand has a row for a version.

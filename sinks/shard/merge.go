@@ -214,9 +214,7 @@ func (m *merger) mergeEvent(ctx context.Context, it *item, l *load) (keystate.Ou
 	if it.Kind == record.Delete || it.Load == 0 || m.plan.DeduplicateAcrossLoads {
 		return m.mergeEventKey(ctx, it, l)
 	}
-	const notText = 0xff // keeps these entries apart from those of keys, which are UTF-8
-	m.scratch = append(binary.BigEndian.AppendUint64(append(m.scratch[:0], notText), uint64(it.Load)), it.Key...)
-	if err := m.keys.recall(&m.copy, keyindex.DigestOf(m.scratch)); err != nil {
+	if err := m.keys.recall(&m.copy, m.copyDigest(it.Key, it.Load)); err != nil {
 		return keystate.Stale, err
 	}
 	defer m.keys.remember(&m.copy)
@@ -233,6 +231,13 @@ func (m *merger) mergeEvent(ctx context.Context, it *item, l *load) (keystate.Ou
 		result = asRepeat
 	}
 	return result, err
+}
+
+// copyDigest names the entry of an event's key within a load.
+func (m *merger) copyDigest(key []byte, load int64) keyindex.Digest {
+	const notText = 0xff // keeps these entries apart from those of keys, which are UTF-8
+	m.scratch = append(binary.BigEndian.AppendUint64(append(m.scratch[:0], notText), uint64(load)), key...)
+	return keyindex.DigestOf(m.scratch)
 }
 
 // mergeEventKey lets an event or a tombstone compete for the key itself.

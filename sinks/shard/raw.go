@@ -18,9 +18,9 @@ import (
 // openRaw joins the raw table to the session of a serving shard, and keeps it from giving any serial before next.
 func openRaw(ctx context.Context, c Config, session *iceberg.Session, next iceberg.Serial) (*iceberg.Table, error) {
 	// A swap fences off the shards that are open. One that was taken just afterwards would write beside its heir.
-	if tap, err := c.Lake.DB.Taps.Get(ctx, c.Tap.ID); err != nil {
+	if tap, err := c.Lake.DB.Taps.Get(ctx, c.Tap.ID); err != nil && !c.Retired {
 		return nil, err
-	} else if tap.Generation != c.Tap.Generation {
+	} else if err == nil && (c.Retired || tap.Generation != c.Tap.Generation) {
 		return nil, control.ErrFenced
 	}
 	if err := c.Lake.Ensure(ctx, tables.Raw(c.Tap)); err != nil { // an earlier release made it with fewer columns

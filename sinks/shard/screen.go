@@ -81,6 +81,14 @@ func (s *Shard) drop(ctx context.Context, it *item) error {
 	return nil
 }
 
+// Dropped is how many messages erasures have kept out since the last commit.
+func (s *Shard) Dropped() (messages int64) {
+	for _, n := range s.erasures.dropped {
+		messages += n
+	}
+	return messages
+}
+
 // recordErasures is their part of a commit's transaction.
 func (s *Shard) recordErasures(ctx context.Context, tx control.Store) error {
 	for _, number := range slices.Sorted(maps.Keys(s.erasures.dropped)) {

@@ -7,6 +7,7 @@
 // it for a reason in doubts.go or lets absence.go delete, and
 // withheld.go lists the keys whose rows may be out of date. A change stream also needs truncate.go and unchanged.go,
 // and a tap that takes only part of its topic unmatched.go.
+// erase.go and screen.go take erased keys out and keep them out.
 // versions.go and history.go write the history table, and clock.go and restamp.go give rows their times.
 package shard
 
@@ -39,6 +40,8 @@ type Config struct {
 	// Building is set if Tap is a generation that does not serve yet. It runs inside the transaction
 	// of each commit, and fails it if the generation is no longer the caller's to build.
 	Building func(context.Context, control.Store) error
+	// Retired says that Tap has left its plugin, so its tables are hidden. Such a shard only erases.
+	Retired bool
 	// Now is the worker's clock. Nil is time.Now.
 	Now func() time.Time
 }
@@ -47,12 +50,13 @@ type Config struct {
 // open it again: it then starts from its last commit.
 type Shard struct {
 	Config
-	session *iceberg.Session
-	state   state
-	loads   *loads
-	merger  merger
-	history *history // as it was opened, or nil
-	indexes []*keyindex.Index
+	session  *iceberg.Session
+	state    state
+	loads    *loads
+	merger   merger
+	history  *history // as it was opened, or nil
+	indexes  []*keyindex.Index
+	erasures erasures
 
 	dirty    bool // something is not committed
 	urgent   bool // and should not wait
@@ -81,6 +85,8 @@ type state struct {
 	History keyindex.Log `json:"history,omitzero"`
 	// RawNext is the serial of the shard's next row of raw.
 	RawNext iceberg.Serial `json:"rawNext,omitempty"`
+	// Erased is the number of the last erasure that the shard has done its part of.
+	Erased int64 `json:"erased,omitempty"`
 }
 
 // Open takes a shard, which fences off whoever held it, and finds where its last commit left off.
@@ -124,6 +130,9 @@ func (s *Shard) restore(ctx context.Context, name string) (err error) {
 	if m.withheld, err = openWithheld(ctx, s.session, s.loads, &s.state); err != nil {
 		return err
 	}
+	if err := s.openErasures(ctx); err != nil {
+		return err
+	}
 	m.progress, m.keys.storedKeys, m.keys.files = &s.state.Progress, &s.state.storedKeys, s.session
 	if m.keys.index, err = s.openIndex(ctx, name, s.state.Keys); err != nil || withholds {
 		return err
@@ -165,6 +174,9 @@ func (s *Shard) Apply(ctx context.Context, b *batch.Batch) error {
 		}
 	}
 	b, unsure, err := s.merger.sift(b, from)
+	if err == nil {
+		b, err = s.screen(ctx, b)
+	}
 	if err != nil {
 		return err
 	}
@@ -258,6 +270,9 @@ func (s *Shard) place(it *item, b *batch.Batch, arrival int64) {
 
 // take merges one message, counts it in its load, and keeps it.
 func (s *Shard) take(ctx context.Context, b *batch.Batch, it *item) error {
+	if it.Kind == record.Erased {
+		return s.drop(ctx, it)
+	}
 	if it.Kind == record.Skipped || s.merger.writer.latest.Where.LeftOutOf(it.Unchanged) {
 		if admitted, err := s.merger.admit(it, b.Replay != nil); !admitted {
 			return err
@@ -323,6 +338,7 @@ func (s *Shard) Commit(ctx context.Context) (err error) {
 	})
 	if err == nil {
 		s.dirty, s.urgent, s.thinned, s.loadedAt = false, false, false, 0
+		s.erasures.dropped, s.erasures.done = nil, nil
 		s.repeats.reset()
 		clear(s.loads.changed)
 		s.merger.writer.noteCommit(s.state.LoadedAt)
@@ -335,10 +351,13 @@ func (s *Shard) record(ctx context.Context, tx control.Store, changes []iceberg.
 	var seq int64
 	if s.Building != nil {
 		err = s.Building(ctx, tx)
-	} else if len(changes)+len(s.loads.changed) > 0 || s.thinned {
+	} else if !s.Retired && (len(changes)+len(s.loads.changed) > 0 || s.thinned) {
 		seq, err = commitlog.Log(ctx, tx, s.Tap, changes)
 	}
 	if err != nil {
+		return err
+	}
+	if err := s.recordErasures(ctx, tx); err != nil {
 		return err
 	}
 	if err := s.closeTime(ctx, tx); err != nil {

@@ -115,9 +115,13 @@ func (m *merger) eachStored(ctx context.Context, planned *tableplan.Table, visit
 // recallEvent reads into m.copy the entry of one stored event, which has its ordering value. A key has many events,
 // and a truncate may fall between them.
 func (m *merger) recallEvent(key []byte, loadedAt int64) error {
+	return m.keys.recall(&m.copy, m.eventDigest(key, loadedAt))
+}
+
+func (m *merger) eventDigest(key []byte, loadedAt int64) keyindex.Digest {
 	const notText = 0xfe // keeps these entries apart from all others
 	m.scratch = append(binary.BigEndian.AppendUint64(append(m.scratch[:0], notText), uint64(loadedAt)), key...)
-	return m.keys.recall(&m.copy, keyindex.DigestOf(m.scratch))
+	return keyindex.DigestOf(m.scratch)
 }
 
 // noteEvent remembers where an event stands in the log, on a tap that a truncate can reach.

@@ -52,6 +52,9 @@ func openWriter(ctx context.Context, c Config, session *iceberg.Session, plan *t
 		defs = tables.OfGeneration(c.Tap, plan)
 	}
 	planned := len(plan.AllTables())
+	for i := 0; c.Retired && i < planned; i++ {
+		defs[i].Name = c.Tap.HiddenTable(defs[i].Name.Name)
+	}
 	opened := make([]*iceberg.Table, planned+2)
 	for i, def := range defs {
 		var err error
@@ -102,7 +105,7 @@ func (w *writer) begin(ctx context.Context, b *batch.Batch, from int64, allNew b
 	}
 	page := parquet.Page{Count: len(b.Records), PlainBytes: b.PlainBytes, Zstd: b.Values}
 	for i := range b.Records {
-		if b.Records[i].Copy() {
+		if b.Records[i].Copy() || b.Records[i].Kind == record.Erased {
 			w.carried = false
 			return nil
 		}

@@ -24,19 +24,21 @@ import (
 	"github.com/taplake/taplake/pipeline/kafka/bus"
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
+	"github.com/taplake/taplake/sinks/iceberg"
 )
 
 // Name is the stage's, and its consumer group's.
 const Name = "check"
 
 // Run does this worker's share of checking until ctx ends.
-func Run(ctx context.Context, env *worker.Env) error {
-	return newStage(env).run(ctx)
+func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake) error {
+	return newStage(env, lake).run(ctx)
 }
 
 // stage is what the partitions of one process share.
 type stage struct {
 	env       *worker.Env
+	lake      *iceberg.Lake // only for the secret of a tap's erased keys
 	tuning    tuning
 	programs  programs
 	builders  builders
@@ -47,10 +49,10 @@ type stage struct {
 	partitions map[string]int // of each source topic
 }
 
-func newStage(env *worker.Env) *stage {
+func newStage(env *worker.Env, lake *iceberg.Lake) *stage {
 	// With more than a turn for each processor, a merge in the same process gets too small a share of them.
 	turns := worker.NewTurns(max(2, runtime.GOMAXPROCS(0)), time.Second)
-	s := &stage{env: env, gathering: semaphore.NewWeighted(gatherers), tuning: tuning{
+	s := &stage{env: env, lake: lake, gathering: semaphore.NewWeighted(gatherers), tuning: tuning{
 		splitBytes: 3 * limits.BatchBytes, aheadBytes: limits.CheckedBytes, trimBytes: 16 << 20,
 		review: env.Poll, patience: 3 * env.Poll, trimAfter: 20 * env.Poll, linger: time.Second,
 	}}

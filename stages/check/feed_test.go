@@ -38,7 +38,7 @@ func (r *fixture) awaitSeats(s *stage, want ...int) {
 func TestATapThatWaitsHoldsUpNoOtherAndJoinsThemAgain(t *testing.T) {
 	r := newFixture(t, 2, 0, attached)
 	r.createSource(1)
-	paused, s := r.beside("paused"), newStage(r.Env)
+	paused, s := r.beside("paused"), newStage(r.Env, nil)
 	rig.Go(t, s.run)
 	r.awaitSeats(s, 2)
 	r.send(0, 2)
@@ -68,7 +68,7 @@ func TestATapThatWaitsHoldsUpNoOtherAndJoinsThemAgain(t *testing.T) {
 func TestAStuckTapLosesItsSeatAndKeepsItsMessages(t *testing.T) {
 	r := newFixture(t, 1, 0, attached)
 	r.createSource(1)
-	s := newStage(r.Env)
+	s := newStage(r.Env, nil)
 	s.tuning.linger = 50 * time.Millisecond
 	rig.Go(t, s.run)
 	r.awaitSeats(s, 1)
@@ -108,7 +108,7 @@ func TestATapWithAFilterMakesOneBatchOfSeveralFetches(t *testing.T) {
 
 func TestAPanicEndsOnlyTheWorkThatItIsIn(t *testing.T) {
 	r := newFixture(t, 1, 1)
-	p := &reading{stage: newStage(r.Env), tap: r.tap}
+	p := &reading{stage: newStage(r.Env, nil), tap: r.tap}
 	p.programs.keep(nil)
 	r.Must(p.adopt(t.Context(), r.tap))
 	messages := []record.Message{rig.Message(`{"id": "a"}`), rig.Message(`{"id": "b"}`)}

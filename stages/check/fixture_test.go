@@ -57,7 +57,7 @@ func newFixture(t *testing.T, shards, partitions int, adjust ...func(*control.Ta
 func attached(tap *control.Tap) { tap.Topic, tap.Attached = "theirs", true }
 
 func (r *fixture) start() (stop func()) {
-	s := newStage(r.Env)
+	s := newStage(r.Env, nil)
 	r.tune(&s.tuning)
 	stop = rig.Go(r, s.run)
 	r.Must(WaitPlan(r.Context(), r.Env, r.tap.ID))

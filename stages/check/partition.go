@@ -10,6 +10,7 @@ import (
 	"github.com/taplake/taplake/pipeline/kafka/bus"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/pipeline/runtime/writers"
+	"github.com/taplake/taplake/sinks/erasure"
 )
 
 // errRewound ends a reading, so that the next one starts from merge's commit.
@@ -22,6 +23,7 @@ type reading struct {
 	partition int
 	source    control.Source
 	program   *program
+	erased    *erasure.List // nil for a tap that has had no erasure
 	schemas   writers.Live
 	seat      *seat
 	open      *work // nil unless a batch waits for more
@@ -107,6 +109,9 @@ func (p *reading) adopt(ctx context.Context, tap control.Tap) (err error) {
 	if p.program, err = p.programs.get(ctx, p.env, tap); err != nil {
 		return err
 	}
+	if err := p.readErased(ctx, tap); err != nil {
+		return err
+	}
 	if p.unmet == nil || tap.PlanVersion != p.tap.PlanVersion {
 		p.unmet = unmet{}
 	}
@@ -163,7 +168,8 @@ func (p *reading) read(ctx context.Context) error {
 // so only the database decides.
 func (p *reading) follow(ctx context.Context) error {
 	cached, _ := p.env.Taps.Get(p.tap.ID)
-	if sameReading(cached, p.tap) && cached.PlanVersion == p.tap.PlanVersion && cached.PausedUntil == p.tap.PausedUntil {
+	if sameReading(cached, p.tap) && cached.PlanVersion == p.tap.PlanVersion && cached.PausedUntil == p.tap.PausedUntil &&
+		cached.ErasuresAt == p.tap.ErasuresAt {
 		return nil
 	}
 	return p.reread(ctx)

@@ -24,6 +24,8 @@ type work struct {
 	// held is the verdict on the first of them, if it cannot be added without I/O. err is a panic.
 	held *record.Verdict
 	err  error
+	// confirmed says that the list of erased keys is no older than the messages, and unconfirmed that the first waits for that.
+	confirmed, unconfirmed bool
 
 	refused        []record.Message // since the last send
 	greatestLoad   int64
@@ -40,7 +42,7 @@ func (p *reading) forward(ctx context.Context, s *share) error {
 		w = &work{reading: p, builder: p.builders.pool(p.tap.Shards).Get().(*batch.Builder), greatestLoad: p.latestLoad}
 		w.builder.Series = &p.values
 	}
-	w.messages, w.to, w.checker = s.Messages, s.To, p.newChecker()
+	w.messages, w.to, w.checker, w.confirmed = s.Messages, s.To, p.newChecker(), false
 	for s.check(w); len(w.messages) > 0; checkTogether(w) {
 		if err := w.attend(ctx, s); err != nil {
 			return err
@@ -124,11 +126,14 @@ func guarded(log *zap.Logger, do func()) (err error) {
 }
 
 func (w *work) checkNext() {
-	if w.held != nil || w.builder.Size() >= w.tuning.splitBytes {
+	if w.held != nil || w.unconfirmed || w.builder.Size() >= w.tuning.splitBytes {
 		return
 	}
 	m := &w.messages[0]
 	verdict := w.checker.Check(m)
+	if !w.erased.Empty() && w.dropErased(m, verdict) {
+		return
+	}
 	if verdict.Kind == record.End || w.hasNews() {
 		w.held = verdict
 		return
@@ -155,6 +160,8 @@ func (w *work) attend(ctx context.Context, s *share) error {
 	switch w.held = nil; {
 	case w.err != nil:
 		return w.err
+	case w.unconfirmed:
+		return w.confirmErased(ctx)
 	case verdict != nil && verdict.Kind == record.End:
 		// The load's records may lie behind a transaction that is still open, even the one that held its end.
 		ends, err := w.env.Bus.HighWatermarks(ctx, w.tap.Topic)

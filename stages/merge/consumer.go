@@ -63,6 +63,9 @@ func (c *consumer) run(ctx context.Context, stop <-chan struct{}, notices <-chan
 	defer upkeep.Stop()
 	c.showIndex()
 	err := c.shard.ReleaseHeld(ctx)
+	if err == nil {
+		err = c.eraseIfDue(ctx)
+	}
 	for err == nil {
 		var compacting <-chan struct{}
 		deadline.Stop()
@@ -152,6 +155,9 @@ func (c *consumer) rewind(ctx context.Context, cause error) error {
 }
 
 func (c *consumer) onNotice(ctx context.Context, notice worker.Notice) error {
+	if notice.Kind == worker.Erasing {
+		return c.erase(ctx)
+	}
 	if notice.Kind == worker.Confirmed {
 		return c.shard.ReleaseHeld(ctx)
 	}
@@ -161,6 +167,9 @@ func (c *consumer) onNotice(ctx context.Context, notice worker.Notice) error {
 
 func (c *consumer) upkeep(ctx context.Context) error {
 	if err := c.shard.ReleaseHeld(ctx); err != nil {
+		return err
+	}
+	if err := c.eraseIfDue(ctx); err != nil {
 		return err
 	}
 	c.busy, c.fed = c.busy && c.fed, false
@@ -190,9 +199,12 @@ func (c *consumer) commit(ctx context.Context) error {
 
 // publish commits, and says so.
 func (c *consumer) publish(ctx context.Context) error {
-	tap, began := c.shard.Tap, time.Now()
+	tap, began, dropped := c.shard.Tap, time.Now(), c.shard.Dropped()
 	if err := c.shard.Commit(ctx); err != nil {
 		return err
+	}
+	if dropped > 0 {
+		c.env.Metrics.Erased.WithLabelValues(tap.Label()).Add(float64(dropped))
 	}
 	c.env.Metrics.CommitSeconds.WithLabelValues(Name, tap.Label()).Observe(time.Since(began).Seconds())
 	c.env.ShowOffset(Name, tap.CheckedTopic, c.shard.Number, c.shard.Progress().CheckedOffset)

@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/taplake/taplake/pipeline/control"
@@ -48,6 +49,11 @@ func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, o Options) er
 	defer indexes.Close()
 	indexes.TailBytes = tailBytes
 	turns := turns{newTurns(), newCommitTurns()}
+	var erasing sync.WaitGroup
+	defer erasing.Wait()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	erasing.Go(func() { dormant{env, lake, indexes}.run(ctx) })
 	return worker.RunGroup(ctx, env, worker.Group{
 		Name: Name, Units: worker.Shards,
 		Run: func(ctx context.Context, tap control.Tap, number int) error {
@@ -72,7 +78,7 @@ func sortError(tap control.Tap, err error) error {
 var errPlanChanged = errors.New("the plan has changed")
 
 func runShard(ctx context.Context, env *worker.Env, turns turns, config shard.Config, every time.Duration) error {
-	notices, unsubscribe := env.Notices.Subscribe(config.Tap.ID, worker.Flush, worker.Confirmed)
+	notices, unsubscribe := env.Notices.Subscribe(config.Tap.ID, worker.Flush, worker.Confirmed, worker.Erasing)
 	defer unsubscribe()
 	current, err := env.DB.Taps.Get(ctx, config.Tap.ID)
 	if err != nil || current.Generation != config.Tap.Generation {
@@ -80,7 +86,9 @@ func runShard(ctx context.Context, env *worker.Env, turns turns, config shard.Co
 	}
 	config.Tap = current
 	opened, err := shard.Open(ctx, config)
-	if err != nil {
+	if err != nil && current.ErasuresAt > 0 {
+		return noteFailure(ctx, env, current.ID, err)
+	} else if err != nil {
 		return err
 	}
 	// A commit outlives ctx, so that a shard that moves hands over all that it has taken.

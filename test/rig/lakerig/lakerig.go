@@ -52,7 +52,7 @@ func On(base *rig.Rig) *Rig {
 		RebuildOptions: rebuild.Options{Dir: base.TempDir()},
 	}
 	r.Stages[plan.Name] = func(ctx context.Context) error { return plan.Run(ctx, r.Env, r.Lake) }
-	r.Stages[check.Name] = func(ctx context.Context) error { return check.Run(ctx, r.Env) }
+	r.Stages[check.Name] = func(ctx context.Context) error { return check.Run(ctx, r.Env, r.Lake) }
 	r.Stages[merge.Name] = func(ctx context.Context) error { return merge.Run(ctx, r.Env, r.Lake, r.MergeOptions) }
 	r.Stages[rebuild.Name] = func(ctx context.Context) error { return rebuild.Run(ctx, r.Env, r.Lake, r.RebuildOptions) }
 	return r
