@@ -96,6 +96,9 @@ func (a *attempt) begin(ctx context.Context) edit {
 		if !r.State.Runs() {
 			return errOutdated
 		}
+		if waits, err := awaitsErasure(ctx, tx, r.TapID); waits || err != nil {
+			return cmp.Or(err, errOutdated)
+		}
 		if a.target, err = tx.Taps.Get(ctx, r.TapID); err != nil {
 			return err
 		}

@@ -5,7 +5,11 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/runtime/worker"
+	"github.com/taplake/taplake/sinks/erasure"
 )
 
 // An erasure throws away what a rebuild has built. The rebuild begins again once the serving shards have done their parts,
@@ -19,4 +23,22 @@ const erasurePause = 200 * time.Millisecond
 func awaitsErasure(ctx context.Context, tx control.Store, tapID string) (bool, error) {
 	pending, err := tx.Erasures.Pending(ctx, tapID)
 	return len(pending) > 0 && !slices.ContainsFunc(pending, func(e control.Erasure) bool { return e.Failure != "" }), err
+}
+
+// discardErasedIndexes keeps removing what a rebuild that died on this machine has left of erased keys, until stop.
+func (s *stage) discardErasedIndexes(ctx context.Context) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		for worker.Sleep(ctx, s.Poll) {
+			if err := erasure.DiscardIndexes(ctx, s.DB, s.indexes); err != nil && ctx.Err() == nil {
+				s.Log.Warn("could not remove an old key index", zap.Error(err))
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		<-done
+	}
 }

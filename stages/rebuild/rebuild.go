@@ -47,6 +47,7 @@ type stage struct {
 func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, o Options) error {
 	s := &stage{env, lake, keyindex.NewPool(o.Dir, cmp.Or(o.IndexBytes, limits.IndexBytes)), make(chan struct{}, 1), cmp.Or(o.smallTable, smallTable)}
 	defer s.indexes.Close()
+	defer s.discardErasedIndexes(ctx)()
 	return worker.RunGroup(ctx, env, worker.Group{
 		Name: Name, Scope: worker.AllTaps,
 		Run: func(ctx context.Context, tap control.Tap, _ int) error { return s.attend(ctx, tap.ID) },
@@ -88,6 +89,9 @@ func (s *stage) step(ctx context.Context, tapID string) (wait time.Duration, err
 		wait = min(wait, s.Poll, beatEvery)
 	}
 	if next != nil {
+		if waits, err := awaitsErasure(ctx, s.DB.Store, tapID); waits || err != nil {
+			return erasurePause, err
+		}
 		return 0, s.attempt(ctx, next.ID)
 	}
 	if pending := all.Pending(); pending != nil && all.Running() == nil {

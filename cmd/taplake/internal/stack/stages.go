@@ -29,7 +29,7 @@ type stage struct {
 var stages = []stage{
 	{name: plan.Name, run: func(ctx context.Context, s *Stack) error { return plan.Run(ctx, s.env, s.lake) }},
 	{name: sync.Name, run: runSync},
-	{name: check.Name, run: func(ctx context.Context, s *Stack) error { return check.Run(ctx, s.env) }},
+	{name: check.Name, run: func(ctx context.Context, s *Stack) error { return check.Run(ctx, s.env, s.lake) }},
 	{name: merge.Name, run: runMerge},
 	{name: derive.Name, run: func(ctx context.Context, s *Stack) error { return derive.Run(ctx, s.env, s.lake) }},
 	{name: publish.Name, run: runPublish},
