@@ -37,7 +37,12 @@ type slot struct {
 	mu     sync.Mutex
 	files  string
 	reader *search.Reader
+	idle   *time.Timer
 }
+
+// keepOpen is how long an index stays open after a search. Its files stay on disk until then, even if they were deleted
+// for an erasure.
+const keepOpen = 10 * time.Minute
 
 // hold opens a version of an index, for its caller to close. It gives nil for one that is lost, and has
 // publish build that again.
@@ -59,6 +64,14 @@ func (f *Finder) hold(ctx context.Context, workspace string, stored control.Sear
 		s.close()
 		s.reader, s.files = reader, stored.Files
 	}
+	if s.idle == nil {
+		s.idle = time.AfterFunc(keepOpen, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.close()
+		})
+	}
+	s.idle.Reset(keepOpen)
 	s.reader.Hold()
 	return s.reader, nil
 }
@@ -87,8 +100,9 @@ func (f *Finder) forget(workspace string, current map[string]control.SearchIndex
 			continue
 		}
 		s.mu.Lock()
-		if s.reader != nil {
+		if s.files != "" {
 			s.close()
+			s.files = ""
 			f.local(tapID.(string)).Empty()
 		}
 		s.mu.Unlock()

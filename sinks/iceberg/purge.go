@@ -67,11 +67,13 @@ func (t *Table) PurgeWhere(ctx context.Context, fields []row.Field, picks func(s
 	return nil
 }
 
-// PurgeDead purges every row that has been deleted so far.
-func (t *Table) PurgeDead() {
-	t.forgets = true
-	for _, f := range t.files {
-		f.doomed.Or(&f.dead)
+// PurgeDead purges every row that the session's tables have lost so far.
+func (s *Session) PurgeDead() {
+	for _, t := range s.tables {
+		t.forgets = true
+		for _, f := range t.files {
+			f.doomed.Or(&f.dead)
+		}
 	}
 }
 

@@ -143,3 +143,32 @@ func FuzzATextIsFoundByItself(f *testing.F) {
 		}
 	})
 }
+
+func TestAScrubbedIndexHasNothingOfWhatItLost(t *testing.T) {
+	for _, saves := range []int{1, 25} { // a lone segment, and more than one merge takes
+		w, stored := newWriter(t)
+		put := func(id, text string) { must(0, w.Put(&Document{ID: id, Parts: []Part{{Text: text}}})) }
+		traces := func() (n int) {
+			for _, f := range must(w.Save(t.Context(), stored)) {
+				data := string(must(stored.Get(t.Context(), f.Chunks[0])))
+				n += strings.Count(data, "quokka") + strings.Count(data, "akkouq") // the dictionary of terms has them backwards
+			}
+			return n
+		}
+		put("quokka", "a quokka")
+		for save := range saves {
+			for i := range 20 {
+				put(fmt.Sprint(save, ".", i), "an owl")
+			}
+			must(w.Save(t.Context(), stored))
+		}
+		must(0, w.Put(&Document{ID: "quokka"}))
+		before := traces()
+		must(0, w.Scrub(t.Context()))
+		r := must(LocalCache{t.TempDir(), stored}.Read(t.Context(), must(w.Save(t.Context(), stored))))
+		defer r.Close()
+		if after, owls := traces(), len(ranked(t, r, "owl")); saves == 1 && before == 0 || after > 0 || owls != 20*saves {
+			t.Errorf("after %d saves there were %d traces and are %d, with %d other documents", saves, before, after, owls)
+		}
+	}
+}

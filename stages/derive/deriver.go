@@ -45,7 +45,7 @@ type withheldReader func(context.Context, *scope.Tap) (*keySet, error)
 
 // round commits the standings and, with rows, what has changed in the taps that are behind. It returns how
 // many rows it read of each.
-func (d *deriver) round(ctx context.Context, s *standings, behind []*scope.Tap, rows bool) (read map[*scope.Tap]int, err error) {
+func (d *deriver) round(ctx context.Context, s *standings, behind []*scope.Tap, rows bool, scrubs []control.Scrub) (read map[*scope.Tap]int, err error) {
 	sets := map[*scope.Tap]*keySet{}
 	withheld := func(ctx context.Context, t *scope.Tap) (_ *keySet, err error) {
 		if sets[t] == nil {
@@ -65,7 +65,13 @@ func (d *deriver) round(ctx context.Context, s *standings, behind []*scope.Tap, 
 	if err != nil {
 		return nil, err
 	}
+	if len(scrubs) > 0 {
+		d.session.PurgeDead()
+	}
 	err = d.session.Commit(ctx, iceberg.Commit{Also: func(tx control.Store, _ []iceberg.Change) error {
+		if err := tx.Purges.Answer(ctx, scrubs); err != nil {
+			return err
+		}
 		if err := s.store(ctx, tx); err != nil || !rows {
 			return err
 		}

@@ -83,6 +83,10 @@ func (w *workspaceWorker) pause() time.Duration {
 
 // step does one round, if there is anything to do.
 func (w *workspaceWorker) step(ctx context.Context) (worked bool, err error) {
+	scrubs, scrubbing, err := w.scrubs(ctx)
+	if err != nil {
+		return false, err
+	}
 	progress, err := w.look(ctx)
 	if err != nil {
 		return false, err
@@ -93,6 +97,7 @@ func (w *workspaceWorker) step(ctx context.Context) (worked bool, err error) {
 	s := newStandings(progress.Workspace, w.now(), w.fresh, w.troubles.has)
 	w.tracked = s.taps
 	behind, rows := progress.work(s)
+	rows = rows || scrubbing
 	select {
 	case <-w.compacted():
 	default:
@@ -100,7 +105,7 @@ func (w *workspaceWorker) step(ctx context.Context) (worked bool, err error) {
 			return false, nil
 		}
 	}
-	err = w.round(ctx, s, behind, rows)
+	err = w.round(ctx, s, behind, rows, scrubs)
 	if errors.Is(err, errStartOver) || w.report(ctx, err) {
 		w.drop()
 		return true, nil
@@ -141,14 +146,14 @@ func (w *workspaceWorker) report(ctx context.Context, err error) bool {
 	return t != nil
 }
 
-func (w *workspaceWorker) round(ctx context.Context, s *standings, behind []*scope.Tap, rows bool) (err error) {
+func (w *workspaceWorker) round(ctx context.Context, s *standings, behind []*scope.Tap, rows bool, scrubs []control.Scrub) (err error) {
 	began := time.Now()
 	if w.deriver == nil {
 		if w.deriver, err = openDeriver(ctx, w.lake, w.workspace); err != nil {
 			return err
 		}
 	}
-	read, err := w.deriver.round(ctx, s, behind, rows)
+	read, err := w.deriver.round(ctx, s, behind, rows, scrubs)
 	if err != nil {
 		return err
 	}

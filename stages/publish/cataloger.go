@@ -113,6 +113,9 @@ func (c *cataloger) close() {
 // step does one round, and reports whether it left work for the next.
 func (c *cataloger) step(ctx context.Context, now time.Time) (again bool, err error) {
 	r := &round{cataloger: c, now: now, began: time.Now(), changes: c.writer.Changes(), commits: map[string]int64{}, read: map[*scope.Tap]int{}}
+	if err := r.forgetCounts(ctx); err != nil {
+		return false, err
+	}
 	// These come first, so that the derived tables are no older than they say.
 	if r.derived, err = c.env.DB.CommitLog.WorkspaceCursors(ctx, scope.Follower, c.workspace); err != nil {
 		return false, err
@@ -166,6 +169,7 @@ type round struct {
 	cursors, dropped []control.Cursor
 	publications     []control.Publication
 	departed         []string
+	scrubs           []control.Scrub
 }
 
 func (r *round) run(ctx context.Context) (again bool, err error) {
@@ -290,7 +294,7 @@ func (r *round) commit(ctx context.Context) error {
 	select {
 	case <-r.session.Compacted():
 	default:
-		if len(r.cursors)+len(r.publications)+len(r.departed) == 0 && r.writer.Changes() == r.changes {
+		if len(r.cursors)+len(r.publications)+len(r.departed)+len(r.scrubs) == 0 && r.writer.Changes() == r.changes {
 			return nil
 		}
 	}
@@ -324,6 +328,7 @@ func (r *round) record(ctx context.Context, tx control.Store) error {
 		each(r.dropped, func(c control.Cursor) error { return tx.CommitLog.DropCursor(ctx, c.Follower, c.TapID) }),
 		each(r.publications, func(p control.Publication) error { return tx.Publications.Set(ctx, p) }),
 		each(r.departed, func(tapID string) error { return tx.Publications.Drop(ctx, tapID) }),
+		tx.Purges.Answer(ctx, r.scrubs),
 	)
 }
 

@@ -60,7 +60,7 @@ func (x *indexer) wakes(notice worker.Notice) bool {
 func (x *indexer) step(ctx context.Context) (worked bool, failures error) {
 	ids, err := x.env.DB.SearchIndexes.Behind(ctx, x.workspace)
 	for _, id := range ids {
-		if xxh3.HashString(id)%lanes != uint64(x.lane) {
+		if !x.keeps(id) {
 			continue
 		}
 		committed, err := x.update(ctx, id)
@@ -70,21 +70,19 @@ func (x *indexer) step(ctx context.Context) (worked bool, failures error) {
 			failures = errors.Join(failures, err)
 		}
 	}
-	return worked, errors.Join(err, failures)
+	return worked, errors.Join(err, failures, x.scrub(ctx))
 }
+
+func (x *indexer) keeps(tapID string) bool { return xxh3.HashString(tapID)%lanes == uint64(x.lane) }
 
 func (x *indexer) update(ctx context.Context, tapID string) (committed bool, err error) {
 	tap, spec, err := x.specOf(ctx, tapID)
 	if tap == nil || err != nil {
 		return false, err
 	}
-	index := x.open[tapID]
-	if index == nil {
-		index = &tapIndex{unit: x.unit, tapID: tapID, local: search.LocalCache{Dir: filepath.Join(x.dir, tapID), Objects: x.lake.Objects}}
-		if index.session, err = x.lake.Open(ctx, x.workspace, "search."+tapID); err != nil {
-			return false, err
-		}
-		x.open[tapID] = index
+	index, err := x.hold(ctx, tapID)
+	if err != nil {
+		return false, err
 	}
 	if committed, err = index.update(ctx, spec); err != nil {
 		return false, fmt.Errorf("index %s: %w", tap.Label(), err)
@@ -93,6 +91,17 @@ func (x *indexer) update(ctx context.Context, tapID string) (committed bool, err
 		x.announce(ctx)
 	}
 	return committed, nil
+}
+
+func (x *indexer) hold(ctx context.Context, tapID string) (index *tapIndex, err error) {
+	if x.open[tapID] == nil {
+		index = &tapIndex{unit: x.unit, tapID: tapID, local: search.LocalCache{Dir: filepath.Join(x.dir, tapID), Objects: x.lake.Objects}}
+		if index.session, err = x.lake.Open(ctx, x.workspace, control.SearchWriter(tapID)); err != nil {
+			return nil, err
+		}
+		x.open[tapID] = index
+	}
+	return x.open[tapID], nil
 }
 
 // specOf gives no tap for one that has gone, and no spec for one that needs no index.

@@ -106,7 +106,7 @@ func (d *decoder) decode(b *recordBatch, from int64) error {
 		if n <= 0 || length < 0 || size > len(records) || d.record.ReadFrom(records[:size]) != nil {
 			return errDamaged
 		}
-		if records = records[size:]; b.FirstOffset+int64(d.record.OffsetDelta) >= from {
+		if records = records[size:]; b.FirstOffset+int64(d.record.OffsetDelta) >= from && !isFiller(&d.record) {
 			d.add(b, &d.record)
 		}
 	}

@@ -123,26 +123,7 @@ func (b *Bus) RecordGrace() time.Duration { return cmp.Or(b.config.RecordGrace, 
 
 // EndRetention has an existing topic keep its messages until they are trimmed, as a new one of the use Source does.
 func (b *Bus) EndRetention(ctx context.Context, topic string) error {
-	resource := kmsg.IncrementalAlterConfigsRequestResource{ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: topic}
-	for _, name := range retentions {
-		resource.Configs = append(resource.Configs, kmsg.IncrementalAlterConfigsRequestResourceConfig{
-			Name: name, Op: kmsg.IncrementalAlterConfigOpSet, Value: new(unlimited),
-		})
-	}
-	request := &kmsg.IncrementalAlterConfigsRequest{Version: 1, Resources: []kmsg.IncrementalAlterConfigsRequestResource{resource}}
-	return b.onController(ctx, func(c *conn) error {
-		reply, frame, err := exchange[*kmsg.IncrementalAlterConfigsResponse](c, request)
-		if err != nil {
-			return err
-		}
-		defer frame.release()
-		for _, r := range reply.Resources {
-			if r.ErrorCode != 0 {
-				return fmt.Errorf("set the retention of topic %s: %w", topic, detailedError(r.ErrorCode, *cmp.Or(r.ErrorMessage, new(""))))
-			}
-		}
-		return nil
-	})
+	return b.configure(ctx, topic, new(unlimited), retentions...)
 }
 
 func (b *Bus) addPartitions(ctx context.Context, specs []TopicSpec) error {

@@ -27,6 +27,8 @@ type sweep struct {
 	then, now    checkpoint
 	oldestLogged map[string]int64
 	deleted      Result
+	purges       []*ripePurge
+	overridden   []string // the metadata of mirrors' pins that keep nothing else
 }
 
 // run goes on after a folder that fails, so that one damaged table holds up no other.
@@ -37,6 +39,9 @@ func (s *sweep) run(ctx context.Context, body []byte) (err error) {
 	if s.now, err = s.observe(ctx); err != nil {
 		return err
 	}
+	if err := s.beginPurges(ctx); err != nil {
+		return err
+	}
 	if s.oldestLogged, err = s.DB.CommitLog.Oldest(ctx); err != nil {
 		return err
 	}
@@ -45,15 +50,19 @@ func (s *sweep) run(ctx context.Context, body []byte) (err error) {
 		return err
 	}
 	var failures []error
+	var failed []string
 	for _, location := range locations {
 		if _, known := s.then.Tables[location.Path]; !known || !s.holdsTables(location.Path) || ctx.Err() != nil {
 			continue
 		}
 		if err := s.sweepTable(ctx, location); err != nil {
-			failures = append(failures, fmt.Errorf("sweep %s: %w", location.Path, err))
+			failures, failed = append(failures, fmt.Errorf("sweep %s: %w", location.Path, err)), append(failed, location.Path)
 		}
 	}
-	return errors.Join(append(failures, s.sweepState(ctx), s.sweepDrops(ctx))...)
+	if err := s.sweepState(ctx); err != nil {
+		failures, failed = append(failures, err), append(failed, s.stateFolder())
+	}
+	return errors.Join(append(failures, s.endPurges(ctx, failed), s.sweepDrops(ctx))...)
 }
 
 // holdsTables reports whether a folder is where taplake puts tables, below a workspace's own.
@@ -86,15 +95,15 @@ func (s *sweep) sweepTable(ctx context.Context, location control.Location) error
 		}
 	}
 	lastWriter, _ := iceberg.ParseFileName(used.lastList)
-	left, err := s.sweepFolder(ctx, location.Path, used, func(file objects.Object, name iceberg.FileName) bool {
+	left, err := s.sweepFolder(ctx, location.Path, used, s.watched(func(file objects.Object, name iceberg.FileName) bool {
 		if version, numbered := iceberg.MetadataVersion(file.Location); numbered {
-			return version > reached || !file.Modified.Before(s.takenAt) || s.awaited(lastWriter)
+			return version > reached || !file.Modified.Before(s.takenAt) || s.awaited(lastWriter) || slices.Contains(s.overridden, file.Location)
 		}
 		if dropped { // no writer can commit to a table that is not in the catalog
 			return !file.Modified.Before(s.takenAt) || s.awaited(name)
 		}
 		return s.mayCommit(name) || s.early(file, name)
-	})
+	}))
 	switch {
 	case err != nil || left > 0:
 		return err
@@ -116,11 +125,11 @@ func (s *sweep) sweepState(ctx context.Context) error {
 			}
 		}
 	}
-	_, err := s.sweepFolder(ctx, s.Objects.Root()+"/state", used, func(file objects.Object, name iceberg.FileName) bool {
+	_, err := s.sweepFolder(ctx, s.stateFolder(), used, s.watched(func(file objects.Object, name iceberg.FileName) bool {
 		then, ourWriter := s.then.Writers[name.Writer]
 		_, ourTap := s.then.Commits[tapOf(name)]
-		return !ourWriter && !ourTap || then.Opaque || s.now.Writers[name.Writer].Opaque || s.mayCommit(name) || s.early(file, name)
-	})
+		return !ourWriter && !ourTap && !s.purged(name) || then.Opaque || s.now.Writers[name.Writer].Opaque || s.mayCommit(name) || s.early(file, name)
+	}))
 	return err
 }
 
@@ -154,6 +163,9 @@ func (s *sweep) sweepFolder(ctx context.Context, folder string, used *reachable,
 
 // early reports whether it is too soon to delete a file that is dead.
 func (s *sweep) early(file objects.Object, name iceberg.FileName) bool {
+	if s.purged(name) {
+		return s.earlyForPurge(file, name)
+	}
 	return s.young(file, name) || s.awaited(name)
 }
 

@@ -52,6 +52,8 @@ type Sweeper struct {
 	// Grace is how long a dead file is kept; zero means DefaultGrace. It must be longer than any query
 	// runs, and than the age of any database backup that may be restored.
 	Grace time.Duration
+	// Wake, if set, has Run look for a ripe checkpoint at once.
+	Wake <-chan struct{}
 }
 
 // Result counts what was deleted.
@@ -83,6 +85,7 @@ func (s Sweeper) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+		case <-s.Wake:
 		}
 	}
 }
@@ -95,7 +98,7 @@ func (s Sweeper) Step(ctx context.Context, now time.Time) (Result, error) {
 		return Result{}, err
 	}
 	if len(times) == 0 || now.Sub(time.UnixMilli(slices.Max(times))) >= s.grace()/checkpointsPerGrace {
-		if err := s.takeCheckpoint(ctx, now); err != nil {
+		if err := s.Checkpoint(ctx, now); err != nil {
 			return Result{}, fmt.Errorf("take a checkpoint: %w", err)
 		}
 	}
@@ -139,6 +142,8 @@ type checkpoint struct {
 	Writers map[string]writer   `json:"writers"`
 	// Commits has the last entry of each tap's commit log, by tap ID.
 	Commits map[string]int64 `json:"commits"`
+	// Purges has the keys of the purges that wait only for the sweep.
+	Purges []string `json:"purges,omitempty"`
 
 	unnoted []string // the metadata of tables whose folders the database does not list yet
 }
@@ -151,7 +156,8 @@ type writer struct {
 	Opaque bool `json:"opaque,omitempty"`
 }
 
-func (s Sweeper) takeCheckpoint(ctx context.Context, now time.Time) error {
+// Checkpoint takes a checkpoint, so that what is dead now goes one grace period from now.
+func (s Sweeper) Checkpoint(ctx context.Context, now time.Time) error {
 	c, err := s.observe(ctx)
 	if err != nil {
 		return err
@@ -187,6 +193,9 @@ func (s Sweeper) observe(ctx context.Context) (checkpoint, error) {
 	var writers []control.Writer
 	err := s.DB.View(ctx, func(db control.Store) (err error) {
 		if err := c.readTables(ctx, db); err != nil {
+			return err
+		}
+		if err := c.readPurges(ctx, db); err != nil {
 			return err
 		}
 		if writers, err = db.Writers.List(ctx); err != nil {

@@ -23,6 +23,8 @@ import (
 	"github.com/taplake/taplake/pipeline/runtime/pacer"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/stages/publish"
+	"github.com/taplake/taplake/stages/purge"
 	"github.com/taplake/taplake/stages/sync"
 	"github.com/taplake/taplake/stages/sync/allow"
 )
@@ -114,6 +116,11 @@ func (s *Stack) open(ctx context.Context, kafkaListen string) error {
 	})
 	s.tasks.Go(func() error {
 		s.env.ClearCaches(s.running, s.cacheDirs()...)
+		return nil
+	})
+	s.tasks.Go(func() error {
+		published := s.stateDir(publish.Name)
+		purge.Caches{Env: s.env, Search: publish.IndexDir(published), Quality: publish.QualityDir(published), Grace: s.fileGrace}.Run(s.running)
 		return nil
 	})
 	return nil

@@ -1,0 +1,116 @@
+package purge
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/runtime/worker"
+	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/sinks/tables"
+)
+
+// tables waits for the shards to copy their files without the rows, and then takes the old ones from the mirrors.
+func (s *step) tables(ctx context.Context) (waiting string, err error) {
+	writers, err := s.DB.Writers.List(ctx)
+	if err != nil {
+		return "", err
+	}
+	for _, w := range writers {
+		if !strings.HasPrefix(w.ID, s.TapID+".") {
+			continue
+		}
+		if purging, err := iceberg.Purging(w); purging || err != nil {
+			return "merge has yet to write the tables' files again without the rows", err
+		}
+		if strings.Contains(w.ID, ".s") && control.GenerationOf(w.ID) < s.tap.Generation {
+			return "rebuild has yet to drop the tables that it has replaced", nil
+		}
+	}
+	var names []string
+	if !s.dropped {
+		plan, err := s.DB.Plans.Get(ctx, s.TapID, s.tap.PlanVersion)
+		if err != nil {
+			return "", err
+		}
+		for _, table := range plan.AllTables() {
+			names = append(names, table.Name)
+		}
+	}
+	if err := s.DB.Update(ctx, func(tx control.Store) error { return tx.Purges.OverrideMirrors(ctx, s.tap, names) }); err != nil {
+		return "", err
+	}
+	s.die()
+	return "", nil
+}
+
+// derived asks each writer that follows the tap to scrub what it holds, and waits until all have.
+func (s *step) derived(ctx context.Context) (waiting string, err error) {
+	writers := []string{tables.WriterID("derive", s.Workspace), tables.WriterID("publish", s.Workspace), control.SearchWriter(s.TapID)}
+	waits := []string{
+		"derive has yet to take the rows out of the identity and access tables",
+		"publish has yet to count the tap's quality again", "publish has yet to take the rows out of the search index",
+	}
+	if !s.State.Asked {
+		return "derive and publish have yet to take the rows out of what they hold", s.ask(ctx, writers)
+	}
+	asked, err := s.DB.Purges.Asked(ctx, s.Workspace)
+	if err != nil {
+		return "", err
+	}
+	for i, id := range writers {
+		if slices.ContainsFunc(asked[id], func(scrub control.Scrub) bool { return scrub.TapID == s.TapID }) {
+			return waits[i], nil
+		}
+		w, err := s.DB.Writers.Get(ctx, id)
+		if err != nil && !errors.Is(err, control.ErrNotFound) {
+			return "", err
+		}
+		if purging, err := iceberg.Purging(w); purging || err != nil {
+			return waits[i], err
+		}
+	}
+	s.die()
+	return "", nil
+}
+
+func (s *step) ask(ctx context.Context, writers []string) error {
+	err := s.DB.Update(ctx, func(tx control.Store) (err error) {
+		for i := 0; i < len(writers) && err == nil; i++ {
+			err = tx.Purges.Ask(ctx, writers[i], s.tap)
+		}
+		return err
+	})
+	if err == nil {
+		s.State.Asked = true
+		s.Announce(ctx, "")
+		s.Notices.Send(ctx, worker.Notice{Kind: worker.Published, Workspace: s.Workspace}) // which wakes the indexers
+	}
+	return err
+}
+
+// database wipes the control store, once the writers have replaced the state that they keep in it. If one of them
+// is late, it does so at the end of the grace period too.
+func (s *step) database(ctx context.Context) (waiting string, err error) {
+	all, err := s.DB.Purges.Of(ctx, s.ErasureID)
+	if err != nil {
+		return "", err
+	}
+	late := slices.ContainsFunc(all, func(p control.Purge) bool { return p.TapID == s.TapID && isFiles(p) && p.DeadAt == 0 })
+	if late && (s.DeadAt > 0 || s.now.Sub(time.UnixMilli(s.StartedAt)) < s.Sweeper.Grace) {
+		return "", nil // the part that is late says why
+	}
+	if err := s.DB.Update(ctx, func(tx control.Store) error { return tx.Purges.ClearMessages(ctx, s.tap, s.StartedAt) }); err != nil {
+		return "", err
+	}
+	if err := s.DB.Wipe(ctx); err != nil {
+		return "", err
+	}
+	if s.DeadAt = s.now.UnixMilli(); !late {
+		s.GoneAt = time.Now().UnixMilli()
+	}
+	return "", nil
+}
