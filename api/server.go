@@ -165,5 +165,6 @@ var routes = []route{
 	AddMirror, ListMirrors, GetMirror, RemoveMirror,
 	Status, AwaitTaps, ListQuarantine, ReplayQuarantine,
 	ListRebuilds, GetRebuild, CompareRebuild, ApproveRebuild, DeclineRebuild, AbortRebuild, AwaitRebuild, RequestRebuild, ScaleTap,
+	UndoMessages, ListUndos, RevertUndo, AwaitUndo,
 	ListAudit,
 }

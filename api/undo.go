@@ -1,6 +1,7 @@
 package api
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"slices"
@@ -9,6 +10,7 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
+	"github.com/taplake/taplake/sinks/retention"
 	"github.com/taplake/taplake/stages/check"
 	"github.com/taplake/taplake/stages/rebuild"
 )
@@ -88,13 +90,24 @@ func undoMessages(c *Call, tap control.Tap, in UndoRequest) (out UndoReply, err 
 	if err != nil {
 		return out, err
 	}
+	for {
+		if out, err = c.undo(tap, in, selector, ends); !errors.Is(err, retention.ErrMoved) {
+			return out, err
+		}
+	}
+}
+
+// undo searches raw, and stores the undo if the request is confirmed.
+func (c *Call) undo(tap control.Tap, in UndoRequest, selector control.Selector, ends map[int]int64) (out UndoReply, err error) {
 	u, err := rebuild.PlanUndo(c, c.Env, c.Lake, tap, selector, in.Keys, ends)
-	if err != nil {
+	if errors.Is(err, rebuild.ErrPastRetention) {
+		return out, Conflict("%s: %v; pick only later messages, or send the right versions again", in.TapPath, err)
+	} else if err != nil {
 		return out, err
 	}
 	of := describeSelector(u.Selector, u.Bound)
 	if u.Next.Messages.Len() == 0 && !u.Waiting {
-		return out, NotFound("the raw table of %s has no message to undo (%s)", in.TapPath, of)
+		return out, c.nothingToUndo(tap, of)
 	}
 	if out.Shared, out.Confirmed = u.Already, in.Confirm; u.Waiting && tap.Stopped == "" {
 		lags, err := check.Lag(c, c.Env, tap)
@@ -119,6 +132,18 @@ func undoMessages(c *Call, tap control.Tap, in UndoRequest) (out UndoReply, err 
 		out.Undo, err = c.undoOf(tap, u.Undo)
 	}
 	return out, err
+}
+
+func (c *Call) nothingToUndo(tap control.Tap, of string) error {
+	shards, err := c.DB.Progress.Get(c, tap)
+	if err != nil {
+		return err
+	}
+	reply := NotFound("the raw table of %s.%s has no message to undo (%s)", tap.Connection, tap.Name, of)
+	if slices.ContainsFunc(shards, func(p control.Progress) bool { return p.Dropped.Messages > 0 }) {
+		reply.Message += "; retention may have dropped them"
+	}
+	return reply
 }
 
 // drain gives the ends of a tap's topic, once merge has committed up to there or has had a while for that. A tap that

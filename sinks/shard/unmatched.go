@@ -1,6 +1,7 @@
 package shard
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"slices"
@@ -17,7 +18,7 @@ import (
 
 // Of a message that fails the tap's source.where, a batch has only the key and the ordering value. Nearly all of those
 // keys are unknown here, and sift drops them at the cost of a lookup. The others take their places among the records,
-// where admit decides. One that changes anything goes on as a tombstone, and raw gets a trace of it for rebuilds:
+// where admit decides. One that may change anything goes on as a tombstone, and raw gets a trace of it for rebuilds:
 // its place, its key and its ordering value, and nothing else of a message that belongs to another tap.
 
 // sift gives the batch with those skips among its records that may concern a key. It reports false if every
@@ -99,7 +100,12 @@ func (m *merger) admit(it *item, replayed bool) (bool, error) {
 		return false, nil
 	case replayed:
 	// After a swap, a range may come again of which the rebuild has merged the later records.
-	case k.OutdatedBy(it.version(), m.plan.Decoding.Envelope != "") && !k.Follows(it.Incarnation, it.Partition, it.Source.Offset):
+	case k.Follows(it.Incarnation, it.Partition, it.Source.Offset):
+		return false, nil
+	case k.OutdatedBy(it.version(), m.plan.Decoding.Envelope != ""):
+		it.Kind = record.Delete
+	// It loses to a greater ordering value, and would delete the row if that were undone.
+	case m.plan.Decoding.Envelope == "" && k.Followed() && len(it.Order) > 0 && bytes.Compare(it.Order, k.Order) < 0:
 		it.Kind = record.Delete
 	default:
 		return false, nil

@@ -31,7 +31,7 @@ func (m *pickModel) take(offset int, id string, v int, s string) {
 		k.live = false
 	case s == "in" && v >= k.v:
 		*k = pickedKey{v, true, true}
-	case s == "in":
+	case s == "in", k.had && v < k.v:
 	case k.had && (v > k.v || v == k.v && k.live):
 		k.v, k.live = v, false
 	default:

@@ -2,6 +2,7 @@ package rebuild
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +13,7 @@ import (
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/sinks/retention"
 	"github.com/taplake/taplake/stages/rebuild/internal/replay"
 )
 
@@ -25,7 +27,12 @@ type Undoing struct {
 	control.Undo
 	// Already counts those of its messages that the serving tables leave out as it is.
 	Already int64
+
+	relied *retention.Relied
 }
+
+// ErrPastRetention says that an undo would need versions that retention has dropped.
+var ErrPastRetention = errors.New("raw.keep has since dropped versions that they replaced or deleted, and an undo cannot bring those back")
 
 // PlanUndo finds the messages that an undo would take back. The topic's partitions end at ends.
 func PlanUndo(ctx context.Context, env *worker.Env, lake *iceberg.Lake, tap control.Tap, selector control.Selector, keys []string, ends map[int]int64) (*Undoing, error) {
@@ -37,9 +44,15 @@ func PlanUndo(ctx context.Context, env *worker.Env, lake *iceberg.Lake, tap cont
 	if err := u.pickKeys(ctx, env.DB, tap, keys); err != nil {
 		return nil, err
 	}
+	if u.relied, err = retention.ReadRelied(ctx, lake, tap.ID); err != nil {
+		return nil, err
+	}
 	cover, whole, err := replay.Find(ctx, lake, env.Registry, &u.Undo)
 	if err != nil {
 		return nil, fmt.Errorf("search the raw table: %w", err)
+	}
+	if barred := u.relied.Bars(&cover); barred > 0 && len(keys) == 0 { // a key's messages all go, so none need come back
+		return nil, fmt.Errorf("%d of the %d messages cannot be undone: %w", min(barred, cover.Messages.Len()), cover.Messages.Len(), ErrPastRetention)
 	}
 	others, err := env.DB.Undos.OfTap(ctx, tap.ID)
 	u.Next, u.Waiting, u.Already = &cover, !whole, cover.Messages.Shared(others.LeftOut())
@@ -91,9 +104,13 @@ func (u *Undoing) pickKeys(ctx context.Context, db *control.DB, tap control.Tap,
 
 // Store stores the undo and queues its rebuild; announce the tap afterwards. If another undo of just the same
 // messages stands, as when a request is repeated, u becomes that one and nothing is stored.
+// After retention.ErrMoved, plan it again.
 func (u *Undoing) Store(ctx context.Context, tx control.Store) (stored bool, err error) {
 	all, err := tx.Rebuilds.Lock(ctx, u.TapID)
 	if err != nil {
+		return false, err
+	}
+	if err := u.relied.Confirm(ctx, tx); err != nil {
 		return false, err
 	}
 	others, err := tx.Undos.OfTap(ctx, u.TapID)

@@ -250,7 +250,7 @@ func TestARowThatStoppedMatchingStaysGoneUnderAnotherKey(t *testing.T) {
 		r.want("rekeyed.t", "id v", "b 5", "c 1")
 		tap := r.Tap("rekeyed.t")
 		rig.SameLines(t, "quarantine", r.Lines(tap.Quarantine(), "reason", "source_offset"), "malformed 11", "unexpected_tombstone 9")
-		rig.SameLines(t, "raw", r.Lines(tap.Raw(), "offset", "key"), "0 A", "1 B", "11 E", "2 C", "3 <nil>", "4 <nil>", "5 A", "9 <nil>")
+		rig.SameLines(t, "raw", r.Lines(tap.Raw(), "offset", "key"), "0 A", "1 B", "11 E", "2 C", "3 <nil>", "4 <nil>", "5 A", "6 <nil>", "9 <nil>")
 	}
 	check()
 	_, err := rebuild.Replay(t.Context(), r.Env, r.Tap("rekeyed.t").ID)

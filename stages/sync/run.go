@@ -183,6 +183,9 @@ func (r *run) job(ctx context.Context) (job source.Job, err error) {
 		return job, fmt.Errorf("the plugin has no tap %s", job.Tap)
 	}
 	job.Filled = func(fields [][]string) ([]string, error) { return r.filled(ctx, fields) }
+	if err := r.noteUndos(ctx, &job); err != nil {
+		return job, err
+	}
 	job.Mark, err = StoredMark(ctx, r.env.DB, r.tap.ID)
 	return job, err
 }
