@@ -19,12 +19,12 @@ import "C"
 
 import (
 	"runtime"
-	"sync"
 	"unsafe"
 
 	"github.com/DataDog/zstd"
 
 	"github.com/taplake/taplake/pipeline/data/compress/match"
+	"github.com/taplake/taplake/pipeline/data/spare"
 )
 
 // Numbers from zstd.h. Those above 1000 are outside its stable interface, so check them when it is upgraded.
@@ -49,7 +49,7 @@ type coders struct {
 var (
 	skimmers   = newCoders(map[C.int]C.int{paramHashLog: 14, paramMinMatch: 7, paramTargetLength: 4, paramLiteralCoding: 1})
 	sequencers = newCoders(map[C.int]C.int{paramWindowLog: match.WindowBits, paramBlockDelimiters: 1})
-	finders    = sync.Pool{New: func() any { return new(match.Finder) }}
+	finders    spare.Pool[match.Finder]
 )
 
 func newCoders(parameters map[C.int]C.int) *coders {
@@ -89,7 +89,7 @@ func (c *coders) run(dst []byte, size int, code func(context, room unsafe.Pointe
 		return dst, false
 	}
 	defer c.release(context)
-	dst, room := spare(dst, zstd.CompressBound(size))
+	dst, room := withRoom(dst, zstd.CompressBound(size))
 	written := code(context, start(room), C.size_t(len(room)))
 	if C.ZSTD_isError(written) != 0 {
 		return dst, false
@@ -106,14 +106,14 @@ func skim(dst, src []byte) (_ []byte, ok bool) {
 	})
 }
 
-// encodeJSON is encode with the search of package match.
-func encodeJSON(dst, src []byte) (_ []byte, ok bool) {
+// encodeAt is encode with the search of package match.
+func encodeAt(anchors match.Anchors, dst, src []byte) (_ []byte, ok bool) {
 	if len(src) == 0 || len(src) > 1<<match.WindowBits {
 		return dst, false
 	}
-	f := finders.Get().(*match.Finder)
+	f := finders.Get()
 	defer finders.Put(f)
-	f.Find(src)
+	f.Find(src, anchors)
 	sequences, literals := f.Sequences, f.Literals
 	return sequencers.run(dst, len(src), func(context, room unsafe.Pointer, roomBytes C.size_t) C.size_t {
 		return C.ZSTD_compressSequencesAndLiterals(context, room, roomBytes, start(sequences), C.size_t(len(sequences)),

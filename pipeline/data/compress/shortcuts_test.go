@@ -18,7 +18,7 @@ func TestShortcutsWriteFramesOfAnyPage(t *testing.T) {
 	for size := 127<<10 - 40; size < 127<<10+40; size++ { // around the end of a block
 		all = append(all, largest[:size])
 	}
-	for _, shortcut := range []func(dst, src []byte) ([]byte, bool){skim, encodeJSON} {
+	for _, shortcut := range []shortcut{skim, atQuotes, atWords} {
 		for i, page := range all {
 			frame, ok := shortcut(nil, page)
 			if !ok {
@@ -27,7 +27,7 @@ func TestShortcutsWriteFramesOfAnyPage(t *testing.T) {
 			mustSpell(t, frame, page)
 		}
 	}
-	if _, ok := encodeJSON(nil, append(largest, '!')); ok {
+	if _, ok := atQuotes(nil, append(largest, '!')); ok {
 		t.Error("a page beyond the window was not declined")
 	}
 }
@@ -42,7 +42,7 @@ func TestAShortcutIsTakenOnlyWhileItPays(t *testing.T) {
 		for range step.count {
 			series.Zstd(nil, step.pages(r))
 		}
-		if taken := series.ratio > 0; taken != step.taken {
+		if taken := series.taken != nil; taken != step.taken {
 			t.Errorf("after step %d, taken is %v", i, taken)
 		}
 	}

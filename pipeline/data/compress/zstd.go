@@ -4,6 +4,8 @@ package compress
 
 import (
 	"slices"
+
+	"github.com/taplake/taplake/pipeline/data/compress/match"
 )
 
 const level = 1
@@ -14,8 +16,8 @@ func Zstd(dst, src []byte) []byte { return encode(dst, src) }
 // Unzstd appends the content of the zstd frame src to dst. It is fastest when dst has room.
 func Unzstd(dst, src []byte) ([]byte, error) { return decode(dst, src) }
 
-// spare makes sure that b has room for n more bytes, and returns that room too.
-func spare(b []byte, n int) (grown, room []byte) {
+// withRoom makes sure that b has room for n more bytes, and returns that room too.
+func withRoom(b []byte, n int) (grown, room []byte) {
 	b = slices.Grow(b, n)
 	return b, b[len(b):cap(b)]
 }
@@ -24,7 +26,7 @@ const (
 	// shortcutBytes is the size from which a page is worth a shortcut, and says enough about one.
 	shortcutBytes = 32 << 10
 	// trialEvery is how many such pages one trial decides for.
-	trialEvery = 64
+	trialEvery = 128
 	// A shortcut is taken while it makes pages larger by at most one part in tolerance.
 	tolerance = 10
 )
@@ -38,7 +40,8 @@ type Series struct {
 
 	untilTrial int // pages
 	begun      bool
-	// ratio is the stored share of the page that the shortcut won its trial with, or 0 if it lost.
+	// taken is the shortcut that won the last trial, if one did, and ratio the share of the page that it stored.
+	taken shortcut
 	ratio float64
 }
 
@@ -54,10 +57,10 @@ func (s *Series) Zstd(dst, page []byte) []byte {
 		return s.trial(dst, page)
 	}
 	s.untilTrial--
-	if s.ratio == 0 {
+	if s.taken == nil {
 		return encode(dst, page)
 	}
-	out, ok := s.shortcut(dst, page)
+	out, ok := s.taken(dst, page)
 	if !ok {
 		return encode(dst, page)
 	}
@@ -67,22 +70,29 @@ func (s *Series) Zstd(dst, page []byte) []byte {
 	return out
 }
 
+// trial takes the quickest shortcut that stores the page nearly as well as the usual search, if one does.
 func (s *Series) trial(dst, page []byte) []byte {
-	quick, ok := s.shortcut(dst, page)
-	quickBytes, ratio := len(quick)-len(dst), share(quick[len(dst):], page)
-	out := encode(quick[:len(dst)], page)
-	s.untilTrial, s.ratio = trialEvery, 0
-	if usual := len(out) - len(dst); ok && quickBytes <= usual+usual/tolerance {
-		s.ratio = ratio
+	out := encode(dst, page)
+	usual := len(out) - len(dst)
+	s.untilTrial, s.taken = trialEvery, nil
+	candidates := []shortcut{atWords, skim}
+	if s.JSON {
+		candidates = []shortcut{atQuotes}
+	}
+	for _, candidate := range candidates {
+		both, ok := candidate(out, page)
+		if quick := both[len(out):]; ok && len(quick) <= usual+usual/tolerance {
+			s.taken, s.ratio = candidate, share(quick, page)
+			return both[:len(out)]
+		}
 	}
 	return out
 }
 
-func (s *Series) shortcut(dst, page []byte) (_ []byte, ok bool) {
-	if s.JSON {
-		return encodeJSON(dst, page)
-	}
-	return skim(dst, page)
-}
+// shortcut appends a page to dst as one zstd frame, unless it declines.
+type shortcut func(dst, page []byte) (_ []byte, ok bool)
+
+func atQuotes(dst, page []byte) ([]byte, bool) { return encodeAt(match.Quotes, dst, page) }
+func atWords(dst, page []byte) ([]byte, bool)  { return encodeAt(match.Words, dst, page) }
 
 func share(stored, page []byte) float64 { return float64(len(stored)) / float64(len(page)) }

@@ -32,7 +32,7 @@ func release(c zstd.Ctx) {
 func encode(dst, src []byte) []byte {
 	c := acquire()
 	defer release(c)
-	dst, room := spare(dst, zstd.CompressBound(len(src)))
+	dst, room := withRoom(dst, zstd.CompressBound(len(src)))
 	out, err := c.CompressLevel(room, src, level)
 	if err != nil {
 		panic("zstd failed with room for any output: " + err.Error())
@@ -47,7 +47,7 @@ func decode(dst, src []byte) ([]byte, error) {
 	var header frame.Header
 	if header.Decode(src) == nil && header.HasFCS && header.FrameContentSize < trustedSize {
 		var room []byte
-		dst, room = spare(dst, int(header.FrameContentSize)+1)
+		dst, room = withRoom(dst, int(header.FrameContentSize)+1)
 		if n, err := c.DecompressInto(room, src); !zstd.IsDstSizeTooSmallError(err) {
 			return dst[:len(dst)+max(n, 0)], err
 		}

@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"github.com/klauspost/compress/zstd"
+
+	"github.com/taplake/taplake/pipeline/data/compress/match"
 )
 
 // Neither constructor can fail with these options.
@@ -22,12 +24,12 @@ var (
 )
 
 func encode(dst, src []byte) []byte {
-	dst, _ = spare(dst, len(src)/2)
+	dst, _ = withRoom(dst, len(src)/2)
 	return encoder().EncodeAll(src, dst)
 }
 
 func decode(dst, src []byte) ([]byte, error) { return decoder().DecodeAll(src, dst) }
 
 // The shortcuts need libzstd, so both decline.
-func skim(dst, _ []byte) (_ []byte, ok bool)       { return dst, false }
-func encodeJSON(dst, _ []byte) (_ []byte, ok bool) { return dst, false }
+func skim(dst, _ []byte) (_ []byte, ok bool)                      { return dst, false }
+func encodeAt(_ match.Anchors, dst, _ []byte) (_ []byte, ok bool) { return dst, false }
