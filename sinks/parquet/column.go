@@ -17,14 +17,18 @@ const (
 	// indexBytes is how many PLAIN bytes gather before they are looked up in the dictionary. More gather
 	// for a large one, so that bringing it into the cache pays.
 	indexBytes = 16 << 10
+	// mostGaps keeps the list of a column that is mostly null small.
+	mostGaps = 256
 )
 
 // column builds one primitive field's chunk of a row group.
 type column struct {
 	// The open page. Its first indexed levels belong to indexes, and the others to plain.
 	plain []byte
-	// present is how many values, none of them null or repeated, come after those that defs has levels for.
-	present    int
+	// counted is how many values, each the first of its row, come after those that defs has levels for. Those
+	// that are not in gaps are present.
+	counted    int
+	gaps       []gap
 	defs, reps []uint8
 	max        levels
 	indexes    []uint16
@@ -42,6 +46,12 @@ type column struct {
 	fullBounds bool
 }
 
+// gap is a null or an empty list, at a place among the counted values.
+type gap struct {
+	at  int32
+	def uint8
+}
+
 func (c *column) startChunk() {
 	kind := c.field.Kind
 	c.indexing = kind != row.Binary && kind != row.Boolean && kind != row.Double
@@ -49,24 +59,32 @@ func (c *column) startChunk() {
 	c.chunk = chunk{summary: summary{kind: kind, full: c.fullBounds}}
 }
 
-// expandLevels adds to defs the levels that were only counted.
+// expandLevels adds the levels that were only counted.
 func (c *column) expandLevels() {
 	end := len(c.defs)
-	c.defs = grow(c.defs, c.present+1)[:end+c.present]
-	for i := range c.defs[end:] {
-		c.defs[end+i] = c.max.def
+	c.defs = grow(c.defs, c.counted+1)[:end+c.counted]
+	added := c.defs[end:]
+	if len(added) > 0 {
+		added[0] = c.max.def
 	}
-	c.present = 0
+	for filled := 1; filled < len(added); filled *= 2 {
+		copy(added[filled:], added[:filled])
+	}
+	for _, g := range c.gaps {
+		added[g.at] = g.def
+	}
+	if c.max.rep > 0 {
+		c.reps = append(c.reps, make([]uint8, c.counted)...)
+	}
+	c.counted, c.gaps = 0, c.gaps[:0]
 }
 
+// addLevels is for a value of a list that has elements.
 func (c *column) addLevels(def, rep uint8) {
-	if c.present > 0 || len(c.defs) == cap(c.defs) {
+	if c.counted > 0 || len(c.defs) == cap(c.defs) {
 		c.expandLevels()
 	}
-	c.defs = append(c.defs, def)
-	if c.max.rep > 0 {
-		c.reps = append(c.reps, rep)
-	}
+	c.defs, c.reps = append(c.defs, def), append(c.reps, rep)
 }
 
 // extend adds n bytes to the PLAIN values, for the caller to fill.
@@ -80,7 +98,7 @@ func (c *column) extend(n int) []byte {
 }
 
 func (c *column) size() int64 {
-	open := len(c.plain) + c.present + len(c.defs) + len(c.reps) + 2*len(c.indexes) + c.dictionary.size()
+	open := len(c.plain) + c.counted + 8*len(c.gaps) + len(c.defs) + len(c.reps) + 2*len(c.indexes) + c.dictionary.size()
 	if c.compressing != nil {
 		open += c.compressing.header.plainBytes
 	}
@@ -89,10 +107,13 @@ func (c *column) size() int64 {
 
 // settle closes the open page if it is full.
 func (c *column) settle() {
+	if len(c.gaps) >= mostGaps {
+		c.expandLevels()
+	}
 	if c.indexing && len(c.plain) >= min(max(indexBytes, 2*c.dictionary.size()), c.pageBytes) {
 		c.index()
 	}
-	if c.present+len(c.defs) >= pageValues || len(c.plain) >= c.pageBytes {
+	if c.counted+len(c.defs) >= pageValues || len(c.plain) >= c.pageBytes {
 		c.closePage()
 	}
 }
@@ -163,7 +184,11 @@ func (c *column) startPage(count, valueBytes int) []byte {
 
 func appendLevels(page []byte, values []uint8, highest uint8) []byte {
 	start := len(page) + 4
-	page = appendHybrid(append(page, 0, 0, 0, 0), values, bits.Len8(highest))
+	if page = append(page, 0, 0, 0, 0); len(values) > 0 && bytes.Count(values, values[:1]) == len(values) {
+		page = append(binary.AppendUvarint(page, uint64(len(values))<<1), values[0]) // as appendHybrid would, but at once
+	} else {
+		page = appendHybrid(page, values, bits.Len8(highest))
+	}
 	binary.LittleEndian.PutUint32(page[start-4:], uint32(len(page)-start))
 	return page
 }
@@ -255,7 +280,7 @@ func (c *column) endChunk(body *rope) chunk {
 	done := c.chunk
 	putBuffer(c.plain)
 	putBuffer(c.defs)
-	c.plain, c.defs, c.reps, c.indexes = nil, nil, nil, nil
+	c.plain, c.defs, c.reps, c.gaps, c.indexes = nil, nil, nil, nil, nil
 	c.startChunk()
 	return done
 }

@@ -64,6 +64,43 @@ func plainWidth(kind row.Kind) int {
 	}
 }
 
+// shredRow takes values for the fields from next on, but for the one at without. It returns the next field after
+// them, or one beyond all if there are too many. The usual values are taken here, as a call for each costs as much again.
+func (w *Writer) shredRow(b []byte, next, without int) int {
+	for at := 0; at < len(b); next++ {
+		if next == without {
+			next++
+		}
+		if next >= len(w.shredders) {
+			return next + 1
+		}
+		s := &w.shredders[next]
+		if c := s.column; c != nil && b[at] != row.Null && cap(c.plain)-len(c.plain) >= 4+briefBytes {
+			end := len(c.plain)
+			room := (*[4 + briefBytes]byte)(c.plain[end : end+4+briefBytes])
+			if s.width == 8 {
+				*(*[8]byte)(room[:]) = [8]byte(b[at+1:])
+				c.plain, c.counted, at = c.plain[:end+8], c.counted+1, at+9
+				continue
+			}
+			if length := int(b[at+1]); s.width == 0 && length <= briefBytes && at+2+briefBytes <= len(b) {
+				text := (*[briefBytes]byte)(b[at+2:])
+				binary.LittleEndian.PutUint32(room[:], uint32(length))
+				*(*[16]byte)(room[4:]) = [16]byte(text[:])
+				*(*[16]byte)(room[20:]) = [16]byte(text[16:])
+				*(*[16]byte)(room[36:]) = [16]byte(text[32:])
+				c.plain, c.counted, at = c.plain[:end+4+length], c.counted+1, at+2+length
+				continue
+			}
+		}
+		at = len(b) - len(s.shred(b[at:], 0))
+	}
+	return next
+}
+
+// briefBytes is the size up to which text is copied with what follows it, so that its length decides nothing.
+const briefBytes = 48
+
 // shred takes the value at the start of b, and returns the rest of b.
 func (s *shredder) shred(b []byte, rep uint8) []byte {
 	if b[0] == row.Null {
@@ -78,7 +115,7 @@ func (s *shredder) shred(b []byte, rep uint8) []byte {
 		return s.shredNested(b[1:], rep)
 	}
 	if s.present.rep == 0 {
-		c.present++
+		c.counted++
 	} else {
 		c.addLevels(s.present.def, rep)
 	}
@@ -124,6 +161,10 @@ func (s *shredder) shredNested(b []byte, rep uint8) []byte {
 // absent records a null or an empty list in every column below.
 func (s *shredder) absent(def, rep uint8) {
 	for _, c := range s.leaves {
-		c.addLevels(def, rep)
+		if rep > 0 {
+			c.addLevels(def, rep)
+		} else {
+			c.gaps, c.counted = append(c.gaps, gap{int32(c.counted), def}), c.counted+1
+		}
 	}
 }

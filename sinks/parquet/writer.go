@@ -114,15 +114,9 @@ func (w *Writer) AppendWithout(column int, parts ...[]byte) {
 	next := 0
 	for _, part := range parts {
 		w.unsettled += len(part)
-		for ; len(part) > 0; next++ {
-			if next == column {
-				next++
-			}
-			if next >= len(w.shredders) {
-				w.fail(errors.New("a row has more values than the file has columns"))
-				return
-			}
-			part = w.shredders[next].shred(part, 0)
+		if next = w.shredRow(part, next, column); next > len(w.shredders) {
+			w.fail(errors.New("a row has more values than the file has columns"))
+			return
 		}
 	}
 	if next == column {
