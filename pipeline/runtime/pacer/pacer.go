@@ -16,7 +16,7 @@ import (
 const (
 	leastRoomBytes = 48 << 20
 	// The heap may always grow by this part of what is live.
-	leastRoomShare = 3
+	leastRoomShare = 10
 	// Go scales the size of its first heap by the percentage too, so that is bounded.
 	mostPercent = 400
 )

@@ -16,7 +16,7 @@ func TestRoomFollowsWhatACollectionCosts(t *testing.T) {
 	}{
 		{"empty", 0, 0, mostPercent},
 		{"small", 24 * mib, 20 * mib, 200},
-		{"of buffers", 600 * mib, 30 * mib, 33},
+		{"of buffers", 600 * mib, 30 * mib, 10},
 		{"half pointers", 600 * mib, 300 * mib, 50},
 		{"of pointers, with garbage since", 600 * mib, 900 * mib, 100},
 	} {
@@ -29,7 +29,7 @@ func TestRoomFollowsWhatACollectionCosts(t *testing.T) {
 func TestThePaceChangesAsTheHeapGrows(t *testing.T) {
 	t.Setenv("GOGC", "")
 	Start()
-	buffer := make([]byte, 300<<20)
+	buffer := make([]byte, 600<<20)
 	gogc := []metrics.Sample{{Name: "/gc/gogc:percent"}}
 	for deadline := time.Now().Add(time.Minute); ; time.Sleep(time.Millisecond) {
 		runtime.GC()
