@@ -141,7 +141,7 @@ func (s *Session) owns(location string) bool {
 	return ok && name.Writer == s.writer.ID
 }
 
-// Roll starts to upload the files that are full, and the largest one if the process holds too much.
+// Roll starts to upload the files that are full, and the largest one if the session or the process holds too much.
 // Call it after every few megabytes of rows.
 func (s *Session) Roll() error {
 	const worthClosing = 2 << 20
@@ -154,6 +154,9 @@ func (s *Session) Roll() error {
 			largest = t
 		}
 	}
+	if err := s.shareRoom(); err != nil {
+		return err
+	}
 	if s.count() > limits.WriteBufferBytes && largest != nil && largest.buffered() > worthClosing {
 		if err := largest.flush(); err != nil {
 			return err
@@ -161,6 +164,25 @@ func (s *Session) Roll() error {
 		s.count()
 	}
 	return nil
+}
+
+// shareRoom closes the largest open file if all together outgrow one full file by much. Tables that grow side by
+// side would otherwise each come to hold a full one at once. Buckets and days already make files small, so they are left out.
+func (s *Session) shareRoom() error {
+	var held int64
+	var largest *Table
+	for _, t := range s.tables {
+		if t.open == nil {
+			continue
+		}
+		if held += t.open.Size(); largest == nil || t.open.Size() > largest.open.Size() {
+			largest = t
+		}
+	}
+	if held < limits.FileBytes+limits.FileBytes/8 {
+		return nil
+	}
+	return largest.flush()
 }
 
 // count brings the session's part of buffered up to date, and returns the total.
