@@ -21,6 +21,7 @@ import (
 	"github.com/taplake/taplake/pipeline/data/batch"
 	"github.com/taplake/taplake/pipeline/data/checker"
 	"github.com/taplake/taplake/pipeline/data/decode"
+	"github.com/taplake/taplake/pipeline/data/spare"
 	"github.com/taplake/taplake/pipeline/kafka/bus"
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
@@ -172,10 +173,18 @@ func (p *program) checker() *checker.Checker {
 // builders has a pool of empty builders for each number of shards.
 type builders struct{ pools sync.Map }
 
-func (bs *builders) pool(shards int) *sync.Pool {
+func (bs *builders) get(shards int) *batch.Builder {
+	b := bs.pool(shards).Get()
+	if b.Shards() == 0 {
+		return batch.NewBuilder(shards)
+	}
+	return b
+}
+
+func (bs *builders) pool(shards int) *spare.Pool[batch.Builder] {
 	pool, ok := bs.pools.Load(shards)
 	if !ok {
-		pool, _ = bs.pools.LoadOrStore(shards, &sync.Pool{New: func() any { return batch.NewBuilder(shards) }})
+		pool, _ = bs.pools.LoadOrStore(shards, new(spare.Pool[batch.Builder]))
 	}
-	return pool.(*sync.Pool)
+	return pool.(*spare.Pool[batch.Builder])
 }

@@ -39,7 +39,7 @@ type work struct {
 func (p *reading) forward(ctx context.Context, s *share) error {
 	w := p.open
 	if w == nil {
-		w = &work{reading: p, builder: p.builders.pool(p.tap.Shards).Get().(*batch.Builder), greatestLoad: p.latestLoad}
+		w = &work{reading: p, builder: p.builders.get(p.tap.Shards), greatestLoad: p.latestLoad}
 		w.builder.Series = &p.values
 	}
 	w.messages, w.to, w.checker, w.confirmed = s.Messages, s.To, p.newChecker(), false

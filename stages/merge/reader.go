@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/taplake/taplake/pipeline/data/batch"
+	"github.com/taplake/taplake/pipeline/data/spare"
 	"github.com/taplake/taplake/pipeline/kafka/bus"
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
@@ -48,10 +49,10 @@ type arrival struct {
 }
 
 // spareArrivals keeps their megabytes from staying with shards that are idle.
-var spareArrivals = sync.Pool{New: func() any { return new(arrival) }}
+var spareArrivals spare.Pool[arrival]
 
 func newArrival() *arrival {
-	a := spareArrivals.Get().(*arrival)
+	a := spareArrivals.Get()
 	a.unread, a.lost, a.behind, a.endTurn = nil, nil, false, nil
 	return a
 }

@@ -40,6 +40,9 @@ type part struct {
 // NewBuilder makes an empty builder.
 func NewBuilder(shards int) *Builder { return &Builder{parts: make([]part, shards)} }
 
+// Shards is how many batches Finish gives.
+func (b *Builder) Shards() int { return len(b.parts) }
+
 // Size is the bytes that were added since the last Finish, a little overhead for each message included.
 func (b *Builder) Size() int { return b.size }
 

@@ -193,6 +193,9 @@ func (b *Batch) takeRecord(w *wire, r *Record, last *place, paths []string) (err
 
 	var value []byte
 	if flags&abridged != 0 {
+		if len(b.plain) == 0 { // rows take about as much as the values that they come from
+			b.rows = slices.Grow(b.rows, b.PlainBytes)
+		}
 		if value, err = b.Value(r); err != nil {
 			return err
 		}

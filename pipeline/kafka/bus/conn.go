@@ -11,13 +11,14 @@ import (
 	"math/bits"
 	"net"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/segmentio/kafka-go/protocol"
 	"github.com/segmentio/kafka-go/protocol/apiversions"
 	"github.com/twmb/franz-go/pkg/kbin"
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/taplake/taplake/pipeline/data/spare"
 )
 
 const (
@@ -265,7 +266,7 @@ func (b *Bus) dropIdle(address string) {
 type buffer struct{ bytes []byte }
 
 // pools has, at index n, buffers of at least 2^n bytes and fewer than twice that. Larger ones are not kept.
-var pools [25]sync.Pool
+var pools [25]spare.Pool[buffer]
 
 // newBuffer returns an empty buffer with room for size bytes.
 func newBuffer(size int) *buffer {
@@ -273,10 +274,11 @@ func newBuffer(size int) *buffer {
 	if class >= len(pools) {
 		return &buffer{make([]byte, 0, size)}
 	}
-	if b, ok := pools[class].Get().(*buffer); ok {
-		return b
+	b := pools[class].Get()
+	if b.bytes == nil {
+		b.bytes = make([]byte, 0, 1<<class)
 	}
-	return &buffer{make([]byte, 0, 1<<class)}
+	return b
 }
 
 // reserve makes room for n more bytes.
