@@ -23,9 +23,10 @@ const (
 	lastWait  = 50 * time.Second
 	// emptyPause keeps a reader from spinning on a broker that answers at once, with nothing.
 	emptyPause = 5 * time.Millisecond
-	// A reader asks for smallFetch while it keeps up, and for as much as largeFetch while it is behind.
+	// A reader asks for smallFetch while it keeps up, and for as much as largeFetch while it is behind. With the
+	// rest of its reply, that fits a buffer of 4 MiB.
 	smallFetch = 64 << 10
-	largeFetch = 4 << 20
+	largeFetch = 4<<20 - 4<<10
 )
 
 // Fetched is all that a partition holds from offset From up to To. Markers, aborted records and
@@ -48,7 +49,9 @@ type Reader struct {
 	current *prefetch
 	ahead   *prefetch
 	decoder *decoder
-	pace    *Pace
+	// expansion is how many times their stored size the last records took, or 0.
+	expansion float64
+	pace      *Pace
 }
 
 // prefetch is one fetch. The fields after done are set once it is closed.
@@ -106,13 +109,13 @@ func (r *Reader) Fetch(ctx context.Context) (Fetched, error) {
 		}
 	}
 	r.decoder = decoders.Get().(*decoder)
-	from := r.at.offset
+	from, stored := r.at.offset, len(r.current.batches)
 	to, err := r.current.decode(r.decoder, from, limits.BatchBytes)
 	if err != nil {
 		r.discard()
 		return Fetched{}, fmt.Errorf("partition %d of topic %s: %w", r.at.partition, r.at.topic, err)
 	}
-	r.at.offset = to
+	r.at.offset, r.expansion = to, float64(r.decoder.bytes)/float64(max(stored-len(r.current.batches), 1))
 	return Fetched{Messages: r.decoder.messages, From: from, To: to, End: max(r.current.end, to)}, nil
 }
 
@@ -139,6 +142,10 @@ func (r *Reader) nextSize(last *fetchReply) int64 {
 	size := min((limits.FetchBytes-r.bus.fetching.Load())/8, largeFetch)
 	if last.next >= last.end || int64(last.largest) > size/4 {
 		return smallFetch
+	}
+	if r.expansion > 1 { // what is left over from one Fetch would make a small batch, which compresses badly
+		const aim = limits.BatchBytes * 15 / 16
+		size = min(size, max(int64(aim/r.expansion)+int64(last.largest/2), 2*int64(last.largest)))
 	}
 	return max(size, smallFetch)
 }
@@ -290,6 +297,7 @@ func newFetchReply(reply *kmsg.FetchResponse, offset int64) (fetchReply, error) 
 // decode moves about size bytes of the reply's records at or after an offset to d, and returns the
 // offset after the last batch that it took.
 func (r *fetchReply) decode(d *decoder, from int64, size int) (to int64, err error) {
+	d.coming = len(r.batches)
 	for to = from; len(r.batches) > 0 && d.bytes < size; {
 		batch, _ := firstBatch(r.batches) // newFetchReply has read each header once
 		if batchCRC(batch.stored) != uint32(batch.CRC) {

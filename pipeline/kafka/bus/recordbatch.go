@@ -74,7 +74,9 @@ type decoder struct {
 	messages []record.Message
 	headers  []record.Header
 	expanded []*buffer
-	bytes    int // of the records decoded, uncompressed
+	shared   *buffer // one of them, which takes as many batches as fit
+	coming   int     // the stored bytes of the batches that it may be given
+	bytes    int     // of the records decoded, uncompressed
 	record   kmsg.Record
 }
 
@@ -92,12 +94,10 @@ func (d *decoder) reset() {
 func (d *decoder) decode(b *recordBatch, from int64) error {
 	records := b.Records
 	if codec := compress.Compression(b.Attributes & codecBits); codec != compress.None && b.NumRecords > 0 {
-		plain := newBuffer(min(4*len(records), limits.ExpandedBatchBytes))
-		d.expanded = append(d.expanded, plain)
-		if err := expand(plain, codec, records); err != nil {
+		var err error
+		if records, err = d.expand(codec, records); err != nil {
 			return err
 		}
-		records = plain.bytes
 	}
 	d.bytes += len(records)
 	for range b.NumRecords {
@@ -126,6 +126,25 @@ func (d *decoder) add(b *recordBatch, r *kmsg.Record) {
 		m.Headers = d.headers[first:last:last]
 	}
 	d.messages = append(d.messages, m)
+}
+
+// expand gives the records of a compressed batch, in memory that lasts until reset.
+func (d *decoder) expand(codec compress.Compression, records []byte) ([]byte, error) {
+	if codec == compress.Lz4 {
+		if d.shared == nil {
+			d.shared = newBuffer(min(16*d.coming, 2*limits.BatchBytes))
+			d.expanded = append(d.expanded, d.shared)
+		}
+		used := d.shared.bytes
+		if n, ok := undoLZ4(used[len(used):cap(used)], records); ok {
+			d.shared.bytes = used[:len(used)+n]
+			return d.shared.bytes[len(used):], nil
+		}
+	}
+	plain := newBuffer(min(4*len(records), limits.ExpandedBatchBytes))
+	d.expanded = append(d.expanded, plain)
+	err := expand(plain, codec, records)
+	return plain.bytes, err
 }
 
 // expand undoes the compression of a batch's records.

@@ -123,9 +123,36 @@ func TestEveryFormOfLZ4Frame(t *testing.T) {
 		if err := expand(got, compress.Lz4, frame.Bytes()); err != nil || !bytes.Equal(got.bytes, want) {
 			t.Errorf("with %v: got other bytes, or %v", options, err)
 		}
+		room := make([]byte, len(want))
+		if n, ok := undoLZ4(room, frame.Bytes()); !ok || !bytes.Equal(room[:n], want) {
+			t.Errorf("with %v: the direct way declined, or gave other bytes", options)
+		}
+		if _, ok := undoLZ4(room[1:], frame.Bytes()); ok {
+			t.Errorf("with %v: the direct way passed with too little room", options)
+		}
+		for _, other := range [][]byte{frame.Bytes()[:frame.Len()-1], frame.Bytes()[:frame.Len()/2], bytes.Repeat(frame.Bytes(), 2)} {
+			if _, ok := undoLZ4(room, other); ok {
+				t.Errorf("with %v: the direct way took %d bytes for one whole frame", options, len(other))
+			}
+		}
 		if err := expand(newBuffer(0), compress.Lz4, frame.Bytes()[:frame.Len()-9]); err == nil {
 			t.Errorf("with %v: a frame that was cut off passed", options)
 		}
+	}
+}
+
+func TestBatchesBeyondTheSharedBufferKeepTheirBytes(t *testing.T) {
+	var batches []byte
+	values := []string{"small", strings.Repeat("a", 3<<20), string(sampleText(100 << 10)), strings.Repeat("b", 9<<20), "last"}
+	for i, value := range values {
+		batches = append(batches, compressed(storedBatch(int64(i), 1, value), compress.Lz4)...)
+	}
+	var d decoder
+	if _, err := decodeReply(&d, batches, 0); err != nil {
+		t.Fatal(err)
+	}
+	if !slices.EqualFunc(d.messages, values, func(m record.Message, value string) bool { return string(m.Value) == value }) {
+		t.Error("the messages have other values")
 	}
 }
 
