@@ -349,5 +349,6 @@ func (d *draft) committed() {
 	}
 	d.next.manifests = t.allManifests()
 	t.head = d.next
+	t.session.lake.noteRows(t.name, t.head)
 	t.added, t.compacted, t.dropped, t.fresh = nil, nil, nil, positions{}
 }

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/apache/iceberg-go/table"
@@ -24,6 +25,8 @@ type Lake struct {
 	Objects objects.Store
 	// Patience is how long a commit keeps trying a store or a database that fails. Zero means 15 seconds.
 	Patience time.Duration
+
+	rowCounts sync.Map // a rowCount by control.TableName
 }
 
 // Load reads a table's current metadata, and says where it is.

@@ -12,6 +12,7 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/pipeline/limits"
+	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/parquet"
 )
 
@@ -273,20 +274,33 @@ type FileRows struct {
 	Path      string
 	Size      int64
 	Positions *roaring.Bitmap
+	// Valid says that the file is known to have no reason in tableplan.ValidationColumn, which saves looking for one.
+	Valid bool
+}
+
+// valid goes by the statistics of a file that is not committed yet. Every reason has a keyword.
+func (t *Table) valid(f *dataFile) bool {
+	column := row.Index(t.fields, tableplan.ValidationColumn)
+	if column < 0 {
+		return false
+	}
+	keyword := t.fields[column].Elem.Fields[1].ID
+	values, counted := f.described.ValueCounts()[keyword]
+	return counted && values == f.described.NullValueCounts()[keyword]
 }
 
 func (t *Table) change() Change {
 	change := Change{Table: t.name}
 	for _, f := range t.files {
 		if rows := t.relisted[f]; rows != nil && !slices.Contains(t.added, f) {
-			change.Added = append(change.Added, FileRows{f.path, f.size, roaring.Flip(roaring.AndNot(rows, &f.dead), 0, uint64(f.rows))})
+			change.Added = append(change.Added, FileRows{f.path, f.size, roaring.Flip(roaring.AndNot(rows, &f.dead), 0, uint64(f.rows)), false})
 		}
 	}
 	for _, f := range t.added {
-		change.Added = append(change.Added, FileRows{f.path, f.size, f.dead.Clone()})
+		change.Added = append(change.Added, FileRows{f.path, f.size, f.dead.Clone(), t.valid(f)})
 	}
 	for f, removed := range t.removed {
-		change.Removed = append(change.Removed, FileRows{f.path, f.size, removed})
+		change.Removed = append(change.Removed, FileRows{f.path, f.size, removed, false})
 	}
 	return change
 }

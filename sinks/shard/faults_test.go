@@ -17,10 +17,12 @@ import (
 
 const changelog = `"dataKind": "changelog"`
 
-// faultFixture has a row committed, and a batch that touches every table not yet delivered.
+// faultFixture has a row committed, and a batch that touches every table not yet delivered. Its commit also
+// moves the tail of the key log from the database to a file.
 func faultFixture(t *testing.T) (*fixture, []lakerig.Placed) {
 	r := newFixture(t, changelog, 1, 1<<20)
 	r.send(message(1, `{"id": "a", "v": 1, "kids": [{"n": 1}, {"n": 2}]}`), message(1, `{"id": "b"}`))
+	rig.Same(t, "files of the key log", len(r.tap.Open[0].KeyLog()), 0)
 	return r, r.tap.Place(0, message(2, `{"id": "a", "v": 2, "kids": [{"n": 3}]}`), message(2, `{"id": "b"}`, "op=delete"), message(2, `{}`))
 }
 
@@ -52,7 +54,10 @@ func (r *fixture) survive(messages []lakerig.Placed, heal func()) {
 	if got, load := r.everything(), r.load(2); got != afterBatch || load.Counts != (control.Counts{Changed: 1, Deleted: 1, Quarantined: 1}) {
 		r.Fatalf("the tables have %s, and the load %+v", got, load)
 	}
+	rig.Same(r, "files of the key log", len(r.tap.Open[0].KeyLog()), 1)
 	r.send(message(3, `{"id": "a", "v": 3}`))
+	r.crash(0)
+	r.send(message(4, `{"id": "a", "v": 2}`)) // which only the tail knows to be late
 	r.want("id v", "a 3")
 }
 
@@ -117,6 +122,16 @@ func TestEachDatabaseCallOfACommitFails(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestASmallCommitStoresOnlyWhatIcebergNeeds(t *testing.T) {
+	r := newFixture(t, changelog, 1, 1<<20)
+	r.send(message(1, `{"id": "a", "v": 1, "kids": [{"n": 1}]}`))
+	r.tap.Deliver(r.tap.Place(0, message(2, `{"id": "a", "v": 2, "kids": [{"n": 2}]}`)))
+	r.Files.SetRule(nil)
+	r.Must(r.tap.Open[0].Commit(t.Context()))
+	const updated, appended = 6, 4 // data, its manifest, their list and the metadata; and deletes with theirs
+	rig.Same(t, "calls to the store", r.Files.Calls(), 2*updated+appended)
 }
 
 type fullDisk struct{ objects.Store }

@@ -97,7 +97,7 @@ func (c *cataloger) open(ctx context.Context) (err error) {
 	if c.published, err = c.env.DB.Publications.List(ctx, c.workspace); err != nil {
 		return err
 	}
-	c.writer, err = catalog.Open(ctx, c.session, c.lake.Objects, c.workspace)
+	c.writer, err = catalog.Open(ctx, c.session, c.lake, c.workspace)
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/data/row"
@@ -166,6 +167,11 @@ func (c Commit) Added(ctx context.Context, table string, fields []row.Field, eac
 		}
 	}
 	return rows.Err()
+}
+
+// Valid reports that none of the table's new rows has a reason in its validation column. If it does not, some may.
+func (c Commit) Valid(table string) bool {
+	return c.whole[table] == "" && !slices.ContainsFunc(c.tables[table].Added, func(f fileRows) bool { return !f.Valid })
 }
 
 // read gives the rows of files that are at their positions, or those that are not.

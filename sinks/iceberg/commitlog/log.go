@@ -31,6 +31,7 @@ type fileRows struct {
 	Path      string `json:"path"`
 	Size      int64  `json:"size"`
 	Positions []byte `json:"positions"` // a portable Roaring bitmap
+	Valid     bool   `json:"valid,omitempty"`
 }
 
 // Log adds a commit's changes to the tap's main and child tables to its log, inside that commit's transaction.
@@ -62,7 +63,7 @@ func encodeRows(files []iceberg.FileRows) (stored []fileRows, err error) {
 		if err != nil {
 			return nil, err
 		}
-		stored = append(stored, fileRows{f.Path, f.Size, positions})
+		stored = append(stored, fileRows{f.Path, f.Size, positions, f.Valid})
 	}
 	return stored, nil
 }

@@ -2,9 +2,7 @@ package catalog
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -25,7 +23,7 @@ const parallelTables = 8
 
 // Writer keeps the catalog tables of a workspace, in a session that its caller commits.
 type Writer struct {
-	store objects.Store
+	lake  *iceberg.Lake
 	diff  *tables.DiffWriter
 	shown map[Name]*shown
 	// keys has the encoded key of every row, by the catalog table that it is in and the table that it is about.
@@ -46,8 +44,8 @@ type shown struct {
 }
 
 // Open joins the catalog tables to a session, and reads them.
-func Open(ctx context.Context, session *iceberg.Session, store objects.Store, workspace string) (w *Writer, err error) {
-	w = &Writer{store: store, keys: map[section]map[string]bool{}}
+func Open(ctx context.Context, session *iceberg.Session, lake *iceberg.Lake, workspace string) (w *Writer, err error) {
+	w = &Writer{lake: lake, keys: map[section]map[string]bool{}}
 	w.diff, err = tables.OpenDiffWriter(ctx, session, workspace, All, w.note)
 	return w, err
 }
@@ -177,7 +175,7 @@ func (w *Writer) count(ctx context.Context, now *scope.Workspace) error {
 			s.rows = old.rows
 		} else if name.SchemaName != Schema {
 			group.Go(func() (err error) {
-				if s.rows, err = liveRows(ctx, w.store, metadata); errors.Is(err, objects.ErrNotFound) {
+				if s.rows, err = w.lake.LiveRows(ctx, control.Pointer{TableName: stored, Metadata: metadata}); errors.Is(err, objects.ErrNotFound) {
 					return nil // the table's own stage reports that, and it must hold up no other
 				}
 				return err
@@ -185,36 +183,6 @@ func (w *Writer) count(ctx context.Context, now *scope.Workspace) error {
 		}
 	}
 	return group.Wait()
-}
-
-// liveRows goes by the totals of the current snapshot. They are exact, since taplake deletes no position
-// twice, and drops the deletes of a file together with it.
-func liveRows(ctx context.Context, store objects.Store, location string) (int64, error) {
-	var metadata struct {
-		Current   int64 `json:"current-snapshot-id"`
-		Snapshots []struct {
-			ID      int64 `json:"snapshot-id"`
-			Summary struct {
-				Records json.Number `json:"total-records"`
-				Deletes json.Number `json:"total-position-deletes"`
-			} `json:"summary"`
-		} `json:"snapshots"`
-	}
-	data, err := store.Get(ctx, location)
-	if err == nil {
-		err = json.Unmarshal(data, &metadata)
-	}
-	if err != nil {
-		return 0, fmt.Errorf("count the rows of %s: %w", location, err)
-	}
-	for _, s := range metadata.Snapshots {
-		if s.ID == metadata.Current {
-			records, _ := s.Summary.Records.Int64() // another engine may leave a total out
-			deletes, _ := s.Summary.Deletes.Int64()
-			return records - deletes, nil
-		}
-	}
-	return 0, nil
 }
 
 // listedTable is a table to describe. Those that taplake defines itself have no tap.

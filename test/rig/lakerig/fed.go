@@ -69,7 +69,7 @@ func (r *Rig) Define(plugin string) {
 
 func (r *Rig) addFed(connection string, plan *tableplan.Tap) *FedTap {
 	f := &FedTap{r: r, Ends: map[int]int64{}, indexes: keyindex.NewPool(r.TempDir(), r.IndexBytes)}
-	f.indexes.TailBytes = 256 // a few keys, so that every test has entries both in files and in the database
+	f.indexes.TailBytes = 150 // a key or two, so that every test has entries both in files and in the database
 	f.Tap = rig.AddTap(r, r.DB, r.Env, plan, 0, func(t *control.Tap) { t.Connection, t.QuarantineTable = connection, connection+"__"+plan.Name })
 	r.Cleanup(func() {
 		defer f.indexes.Close()

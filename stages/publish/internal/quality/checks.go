@@ -15,7 +15,7 @@ import (
 )
 
 // format is part of every stamp. Raising it has everything counted again.
-const format = 1
+const format = 2
 
 // The names of the checks. That of a nulled value goes on with the keyword that failed.
 const (

@@ -169,6 +169,9 @@ var errFound = errors.New("found")
 
 // anyReasons reads the reasons alone, which costs little while they are null.
 func anyReasons(ctx context.Context, t *table, commit commitlog.Commit) (bool, error) {
+	if commit.Valid(t.Name) {
+		return false, nil
+	}
 	err := commit.Added(ctx, t.Name, t.Fields[t.Reasons.Field:][:1], func(list []byte) error {
 		if row.IsNull(list) {
 			return nil
