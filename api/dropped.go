@@ -146,6 +146,19 @@ func (d *Dropped) addNotes(ctx context.Context, tx control.Store, held control.H
 	if held.Grants > 0 {
 		d.note("a source that replaces its refresh token with each use will need a new one")
 	}
+	erasures, err := tx.Erasures.OfWorkspace(ctx, held.Workspace)
+	if err != nil {
+		return err
+	}
+	var listed int64
+	for _, e := range erasures {
+		if slices.ContainsFunc(held.Taps, func(t control.Tap) bool { return t.ID == e.TapID }) {
+			listed += e.Listed
+		}
+	}
+	if listed > 0 {
+		d.note("the list of %s goes too, so a new tap would take their records; erase them again there", counted(listed, "erased key"))
+	}
 	if held.Tap == "" || len(held.Taps) == 0 {
 		return nil
 	}

@@ -135,7 +135,14 @@ func (c *Call) takeAway(e control.Extent, act control.Act) (d control.Drop, held
 			if err == nil {
 				d, err = tx.Drops.Take(c, held, tables.WriterMark(e.Workspace))
 			}
-			return err
+			if err != nil {
+				return err
+			}
+			// Derive deletes a tap's rows by itself. This has it rid its files and snapshots of them too.
+			if derived, _, err := tx.Drops.Shown(c, d); err != nil || !derived {
+				return err
+			}
+			return tx.Purges.Ask(c, tables.WriterID(derive.Name, e.Workspace), d.Taps[0])
 		})
 		if !control.Deadlocked(err) {
 			break

@@ -76,13 +76,45 @@ func (s DropStore) Take(ctx context.Context, h Holdings, writerMark string) (d D
 	if d.Secrets, err = s.selectAmong(ctx, `SELECT secret FROM erasure_lists WHERE`, "tap_id", d.TapIDs()); err != nil {
 		return d, err
 	}
-	if err := s.deleteRows(ctx, &d, whole); err != nil {
-		return d, err
-	}
 	if err := s.deleteTables(ctx, &d, h.Tables); err != nil {
 		return d, err
 	}
+	if err := s.finishErasures(ctx, d); err != nil {
+		return d, err
+	}
+	if err := s.deleteRows(ctx, &d, whole); err != nil {
+		return d, err
+	}
 	return d, s.exec(ctx, `INSERT INTO drops VALUES ($1, $2, $3, $4, $5, $6)`, d.targets()...)
+}
+
+// finishErasures does the shards' part of the erasures that wait for them, since their rows go with the tables.
+// Their bytes go as those of any erasure do, so a mirror that lags does not keep them.
+func (s DropStore) finishErasures(ctx context.Context, d Drop) error {
+	erased, err := s.selectAmong(ctx, `SELECT DISTINCT tap_id FROM erasures WHERE`, "tap_id", d.TapIDs())
+	if err != nil {
+		return err
+	}
+	for _, t := range d.Taps {
+		if !slices.Contains(erased, t.ID) {
+			continue
+		}
+		pending, err := ErasureStore(s).Pending(ctx, t.ID)
+		for i := 0; i < len(pending) && err == nil; i++ {
+			err = PurgeStore(s).Start(ctx, pending[i].ID, t)
+		}
+		if err == nil {
+			err = PurgeStore(s).OverrideMirrors(ctx, t, nil)
+		}
+		if err == nil {
+			err = s.exec(ctx, `UPDATE erasures SET listed = 0, failure = '', removed_at = CASE WHEN removed_at = 0 THEN $2 ELSE removed_at END
+				WHERE tap_id = $1`, t.ID, d.DroppedAt)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // List lists the drops that are not over, the oldest first.
@@ -122,13 +154,27 @@ func (s DropStore) Tidy(ctx context.Context, d Drop, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	if !d.Swept || len(d.Topics) > 0 || derived || published {
-		return s.exec(ctx, `UPDATE drops SET tidied_at = $2, topics = $3, body = $4 WHERE id = $1`, d.ID, now.UnixMilli(), asJSON{d.Topics}, asJSON{d.Taken})
-	}
-	if err := s.exec(ctx, `DELETE FROM drops WHERE id = $1`, d.ID); err != nil || !whole {
+	purging, err := s.selectAmong(ctx, `SELECT tap_id FROM purges WHERE gone_at = 0 AND`, "tap_id", d.TapIDs())
+	if err != nil {
 		return err
 	}
-	return s.forgetWriters(ctx, d)
+	if !d.Swept || len(d.Topics)+len(purging) > 0 || derived || published {
+		return s.exec(ctx, `UPDATE drops SET tidied_at = $2, topics = $3, body = $4 WHERE id = $1`, d.ID, now.UnixMilli(), asJSON{d.Topics}, asJSON{d.Taken})
+	}
+	if err := s.exec(ctx, `DELETE FROM drops WHERE id = $1`, d.ID); err != nil {
+		return err
+	}
+	if whole {
+		if err := s.forgetWriters(ctx, d); err != nil {
+			return err
+		}
+	}
+	// These were kept for an erasure to finish, and nobody is left to ask about them or to answer them.
+	err = s.exec(ctx, `DELETE FROM purges WHERE workspace = $1 AND gone_at > 0 AND tap_id NOT IN (SELECT tap_id FROM erasures)`, d.Workspace)
+	if err != nil {
+		return err
+	}
+	return s.exec(ctx, `DELETE FROM scrubs WHERE workspace = $1 AND writer_id NOT IN (SELECT id FROM writers)`, d.Workspace)
 }
 
 // deleteStrays deletes the tables that a worker has made again, and all that one has left in a workspace that is gone.

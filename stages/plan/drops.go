@@ -53,7 +53,13 @@ func (s stage) tidy(ctx context.Context, d control.Drop, now time.Time) error {
 	if d.TidiedAt == 0 {
 		defer s.Notices.Send(ctx, worker.Notice{Kind: worker.Changed, Workspace: d.Workspace})
 	}
-	return s.DB.Update(ctx, func(tx control.Store) error { return tx.Drops.Tidy(ctx, d, now) })
+	if err := s.DB.Update(ctx, func(tx control.Store) error { return tx.Drops.Tidy(ctx, d, now) }); err != nil || !d.Swept {
+		return err
+	}
+	if _, err := s.DB.Drops.Get(ctx, d.ID); !errors.Is(err, control.ErrNotFound) {
+		return err
+	}
+	return s.DB.Wipe(ctx) // an SQLite file keeps what was deleted, such as a sealed grant
 }
 
 // deleteTopics gives a drop with only the topics that must stay. It also deletes those that check has made again since.

@@ -31,6 +31,7 @@ func TestARestoredDatabaseCatchesUpFromKafka(t *testing.T) {
 	}
 	postgres("pg_restore", "--clean", backup)
 	c.StartAPI()
+	c.Run("verify")
 	const orders = "SELECT id, total FROM providers.shop.orders"
 	harness.SameRows(t, "as of the backup", canonical(t, c.Query(orders)), []string{`{"id":"a","total":1}`, `{"id":"b","total":2}`})
 
@@ -39,4 +40,16 @@ func TestARestoredDatabaseCatchesUpFromKafka(t *testing.T) {
 	c.Wait()
 	harness.SameRows(t, "caught up", canonical(t, c.Query(orders)),
 		[]string{`{"id":"a","total":3}`, `{"id":"b","total":5}`, `{"id":"c","total":4}`})
+	c.Run("verify", "shop")
+
+	// A drop that came after the backup has to be repeated.
+	c.Run("tap", "drop", "shop.orders", "--yes")
+	c.Run("connection", "drop", "shop", "--yes")
+	c.Run("workspace", "create", "sales")
+	c.Run("workspace", "drop", "sales", "--yes")
+	c.Apply(shop)
+	c.Produce(topic, order("d", 1, `"total": 6`))
+	c.Wait()
+	harness.SameRows(t, "after a drop", canonical(t, c.Query(orders)), []string{`{"id":"d","total":6}`})
+	c.Run("verify")
 }
