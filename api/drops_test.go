@@ -186,7 +186,7 @@ func TestADroppedWorkspaceLeavesOnlyItsAuditEntries(t *testing.T) {
 func TestTheNameOfADroppedConnectionStartsEmptyAtOnce(t *testing.T) {
 	f := newFixture(t)
 	first := f.applyOrders(richFields)
-	call(f, api.PatchTap, api.TapPatch{ByID: api.ByID{ID: first.ID}, TapSettings: api.TapSettings{OutputSchema: []byte(schemaOf(`"owner": {"type": "string"}`))}})
+	call(f, api.PatchTap, api.TapPatch{ByID: api.ByID{ID: first.ID}, TapSettings: api.TapSettings{OutputSchema: []byte(schemaOf(`"owner": {"type": "string", "x-accessOwner": true}`))}})
 	f.send(1<<60, false, fmt.Sprintf(richOrder, "old"))
 	old := f.Tap("shop.orders")
 

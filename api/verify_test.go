@@ -124,7 +124,7 @@ func TestVerifyRaisesNoAlarmWhileRecordsFlowAndFilesAreSwept(t *testing.T) {
 	call(f, api.Apply, shop(declared, tapOf("events", richFields, `"dataKind": "event"`)))
 	f.send(1, true, manyOrders()[:20]...)
 	f.send(2, true, manyOrders()[:15]...)
-	rig.Same(t, "the load", f.send(3, true, manyOrders()[:2]...).State, control.LoadHeld)
+	rig.Same(t, "the load", f.send(3, true).State, control.LoadHeld)
 	rig.SameLines(t, "faults with a held load", faultsOf(f, ""))
 
 	// A commit and a sweep come between the view and its first file.

@@ -64,6 +64,7 @@ func runUpgrade(t *testing.T, c *harness.Cluster) {
 			u.t.Errorf("the loads are %+v, and were %+v", now, loads)
 		}
 		u.checkHistory()
+		u.c.Run("verify")
 	})
 	u.step("uncommitted records land once", upgrade.uncommittedRecordsLand)
 	u.step("the rebuild that was under way ends", upgrade.interruptedRebuildEnds)
@@ -80,6 +81,10 @@ func runUpgrade(t *testing.T, c *harness.Cluster) {
 	u.step("a deleted event stays deleted", upgrade.deletedEventStaysDeleted)
 	u.step("a replay leaves a held load held", upgrade.replayLeavesLoadHeld)
 	u.step("narrowed rules take rows only once the loss is accepted", upgrade.narrowedRulesNeedConsent)
+	u.step("what is stored can be verified, and dropped", func(u upgrade) {
+		u.c.Run("verify")
+		u.c.Run("connection", "drop", "old", "--yes")
+	})
 }
 
 // writeHistory gives each tap the past that checkHistory expects.

@@ -19,7 +19,8 @@ func (c *Connection) GrantsAbsent(t *Tap) bool {
 // been the only one to say that they are inactive, or who they are.
 func (c *Connection) PrincipalsInDoubt() bool {
 	return slices.ContainsFunc(c.Absent, func(a control.Absent) bool {
-		return a.Directory && c.lists("user") || slices.ContainsFunc(a.Principals, c.lists)
+		others := Connection{Taps: slices.DeleteFunc(slices.Clone(c.Taps), func(t *Tap) bool { return t.Name == a.Name })} // it may be back
+		return a.Directory && others.lists("user") || slices.ContainsFunc(a.Principals, others.lists)
 	})
 }
 
