@@ -65,6 +65,12 @@ func (f *Findings) clearAside(ctx context.Context, tx control.Store) error {
 	if err := tx.Rebuilds.StartOver(ctx, tap, rebuilds); err != nil {
 		return err
 	}
+	return DropUnplanned(ctx, tx, tap, retired)
+}
+
+// DropUnplanned drops the tables that have left a tap's plan, in which no shard could purge a row. Lock the tap's rebuilds
+// before reading it.
+func DropUnplanned(ctx context.Context, tx control.Store, tap control.Tap, retired bool) error {
 	plan, err := tx.Plans.Get(ctx, tap.ID, tap.PlanVersion)
 	if err != nil {
 		return err

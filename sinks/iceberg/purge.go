@@ -15,6 +15,7 @@ import (
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/sinks/iceberg/scan"
+	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/sinks/parquet"
 )
 
@@ -96,6 +97,27 @@ func Purging(w control.Writer) (bool, error) {
 	return len(state.Doomed) > 0, err
 }
 
+// Resumes reports that the writer's last commit left doomed rows. Join every table that may have some, or they are forgotten.
+func (s *Session) Resumes() bool {
+	purging, _ := Purging(s.writer) // Open has decoded the same state
+	return purging
+}
+
+// Deleters lists the writers whose deleted rows are still in a table's files, and that no heir has followed there.
+func (l *Lake) Deleters(ctx context.Context, name control.TableName) (writers []string, err error) {
+	metadata, _, err := l.Load(ctx, name)
+	if err != nil || metadata.CurrentSnapshot() == nil {
+		return nil, err
+	}
+	manifests, err := metadata.CurrentSnapshot().Manifests(objects.IcebergIO(ctx, l.Objects))
+	for _, m := range manifests {
+		if name, ours := ParseFileName(m.FilePath()); ours && m.ManifestContent() == ice.ManifestContentDeletes && m.AddedDataFiles()+m.ExistingDataFiles() > 0 {
+			writers = append(writers, name.Writer)
+		}
+	}
+	return writers, err
+}
+
 // FinishPurge commits c until no doomed row is left. It is for an owner that has nothing else to do meanwhile.
 func (s *Session) FinishPurge(ctx context.Context, c Commit) error {
 	for s.Purging() {
@@ -139,15 +161,16 @@ func (s *Session) doomed() (stored map[string][]byte, err error) {
 	return stored, nil
 }
 
-// loadDoomed marks the rows that were doomed as of the writer's last commit.
+// loadDoomed marks the rows that were doomed as of the writer's last commit. An heir cannot know which those were
+// in the files that it inherits, and takes all their deleted rows.
 func (t *Table) loadDoomed() error {
 	state, err := decodeState(t.session.writer)
 	for i := 0; i < len(t.files) && err == nil; i++ {
 		f := t.files[i]
-		if positions, listed := state.Doomed[path.Base(f.path)]; len(positions) > 0 {
-			err = f.doomed.UnmarshalBinary(positions)
-		} else if listed {
+		if positions, listed := state.Doomed[path.Base(f.path)]; listed && len(positions) == 0 || !t.session.owns(f.path) {
 			f.doomed.Or(&f.dead)
+		} else if listed {
+			err = f.doomed.UnmarshalBinary(positions)
 		}
 	}
 	return err

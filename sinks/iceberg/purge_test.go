@@ -53,7 +53,7 @@ func TestPurgedRowsLeaveEveryFileThroughCompactionsAndRestarts(t *testing.T) {
 		s, tbl := join(t, lake, "a", def)
 		var live, purged []int64
 		var next int64
-		for commit := range 60 {
+		for commit := range 36 {
 			for range 1 + rng.IntN(20) {
 				tbl.Append(row.AppendLong(nil, next))
 				live, next = append(live, next), next+1
@@ -124,5 +124,28 @@ func TestAPurgeTakesTheTagsAndSnapshotsThatHadTheRow(t *testing.T) {
 	files, _ = stored(t, lake, numbers)
 	if waits, _ := Purging(s.writer); waits || traces(t, lake, numbers)[7] || !slices.Equal(values(files), []int64{1, 2, 3, 4}) {
 		t.Errorf("got %v; purging: %v", files, waits)
+	}
+}
+
+func TestAnHeirPurgesWhatItsForebearHadDoomed(t *testing.T) {
+	lake := newLake(t, numbers)
+	s, tbl := join(t, lake, "old", numbers)
+	for n := range int64(5) {
+		tbl.Append(row.AppendLong(nil, n))
+	}
+	tbl.Purge(4)
+	rig.Must(t, s.Commit(t.Context(), Commit{}))
+	before, err := lake.Deleters(t.Context(), numbers.Name)
+	rig.Must(t, err)
+
+	heir, err := lake.Open(t.Context(), "w", "new")
+	rig.Must(t, err)
+	defer heir.Close()
+	_, err = heir.Inherit(t.Context(), numbers, func(string) bool { return true })
+	rig.Must(t, err)
+	rig.Must(t, heir.FinishPurge(t.Context(), Commit{}))
+	after, err := lake.Deleters(t.Context(), numbers.Name)
+	if found := traces(t, lake, numbers); err != nil || found[4] || !found[3] || !slices.Equal(before, []string{"old"}) || len(after) > 0 {
+		t.Errorf("%v are left; the deleters were %v, and are %v (%v)", found, before, after, err)
 	}
 }

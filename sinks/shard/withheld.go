@@ -2,9 +2,11 @@ package shard
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 
+	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/data/keystate"
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/sinks/iceberg"
@@ -65,8 +67,10 @@ func openWithheld(ctx context.Context, session *iceberg.Session, ls *loads, st *
 		}
 	}
 	var err error
-	if *w.rows > 0 {
-		w.table, err = session.Table(ctx, def)
+	if *w.rows > 0 || session.Resumes() { // a purge goes on in a table with no live row too, if there is one
+		if w.table, err = session.Table(ctx, def); *w.rows == 0 && errors.Is(err, control.ErrNotFound) {
+			err = nil
+		}
 	}
 	return w, err
 }

@@ -9,12 +9,55 @@ import (
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
+	"github.com/taplake/taplake/sinks/erasure"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/tables"
 )
 
-// tables waits for the shards to copy their files without the rows, and then takes the old ones from the mirrors.
+// tables waits for the shards to copy their files without the rows, and then takes the old ones from whoever else has them.
 func (s *step) tables(ctx context.Context) (waiting string, err error) {
+	if waiting, err := s.awaitShards(ctx); waiting != "" || err != nil {
+		return waiting, err
+	}
+	err = s.DB.Update(ctx, func(tx control.Store) error {
+		if _, err := tx.Rebuilds.Lock(ctx, s.TapID); err != nil {
+			return err
+		}
+		if err := s.findTap(ctx, tx); err != nil || s.dropped {
+			return err
+		}
+		plan, err := tx.Plans.Get(ctx, s.TapID, s.tap.PlanVersion)
+		if err != nil {
+			return err
+		}
+		var names []string
+		for _, table := range plan.AllTables() {
+			names = append(names, table.Name)
+		}
+		if err := erasure.DropUnplanned(ctx, tx, s.tap, s.retired); err != nil { // one may have left before its files were copied
+			return err
+		}
+		return tx.Purges.OverrideMirrors(ctx, s.tap, names)
+	})
+	if err == nil {
+		s.die()
+	}
+	return "", err
+}
+
+// awaitShards looks at raw first. A new generation takes over the doomed rows there with its first commit, and its writer
+// has them from then on.
+func (s *step) awaitShards(ctx context.Context) (waiting string, err error) {
+	const copying = "merge has yet to write the tables' files again without the rows"
+	replaced := func(writer string) bool {
+		return strings.Contains(writer, ".s") && control.GenerationOf(writer) < s.tap.Generation
+	}
+	if !s.dropped {
+		deleters, err := (&iceberg.Lake{DB: s.DB, Objects: s.Sweeper.Objects}).Deleters(ctx, s.tap.Raw())
+		if err != nil || slices.ContainsFunc(deleters, replaced) {
+			return copying, err
+		}
+	}
 	writers, err := s.DB.Writers.List(ctx)
 	if err != nil {
 		return "", err
@@ -23,27 +66,16 @@ func (s *step) tables(ctx context.Context) (waiting string, err error) {
 		if !strings.HasPrefix(w.ID, s.TapID+".") {
 			continue
 		}
-		if purging, err := iceberg.Purging(w); purging || err != nil {
-			return "merge has yet to write the tables' files again without the rows", err
-		}
-		if strings.Contains(w.ID, ".s") && control.GenerationOf(w.ID) < s.tap.Generation {
+		if replaced(w.ID) {
 			return "rebuild has yet to drop the tables that it has replaced", nil
 		}
-	}
-	var names []string
-	if !s.dropped {
-		plan, err := s.DB.Plans.Get(ctx, s.TapID, s.tap.PlanVersion)
-		if err != nil {
-			return "", err
-		}
-		for _, table := range plan.AllTables() {
-			names = append(names, table.Name)
+		if purging, err := iceberg.Purging(w); purging || err != nil {
+			return copying, err
 		}
 	}
-	if err := s.DB.Update(ctx, func(tx control.Store) error { return tx.Purges.OverrideMirrors(ctx, s.tap, names) }); err != nil {
-		return "", err
+	if now, err := s.DB.Taps.Get(ctx, s.TapID); err == nil && now.Generation != s.tap.Generation {
+		return copying, nil
 	}
-	s.die()
 	return "", nil
 }
 

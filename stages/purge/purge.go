@@ -10,13 +10,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
+	"github.com/taplake/taplake/sinks/erasure"
 	"github.com/taplake/taplake/sinks/iceberg/sweep"
 )
 
@@ -130,7 +130,7 @@ func (p Purger) step(ctx context.Context, listed control.Purge) (purge control.P
 }
 
 func (s *step) run(ctx context.Context) (waiting string, err error) {
-	if err := s.findTap(ctx); err != nil {
+	if err := s.DB.View(ctx, func(db control.Store) error { return s.findTap(ctx, db) }); err != nil {
 		return "", err
 	}
 	switch s.Part {
@@ -145,19 +145,11 @@ func (s *step) run(ctx context.Context) (waiting string, err error) {
 	}
 }
 
-func (s *step) findTap(ctx context.Context) error {
-	return s.DB.View(ctx, func(db control.Store) (err error) {
-		if s.tap, err = db.Taps.Get(ctx, s.TapID); !errors.Is(err, control.ErrNotFound) {
-			return err
-		}
-		retired, err := db.Taps.Retired(ctx)
-		if i := slices.IndexFunc(retired, func(t control.Tap) bool { return t.ID == s.TapID }); i >= 0 {
-			s.tap, s.retired = retired[i], true
-		} else {
-			s.tap, s.dropped = control.Tap{ID: s.TapID, Workspace: s.Workspace}, true
-		}
-		return err
-	})
+func (s *step) findTap(ctx context.Context, db control.Store) (err error) {
+	if s.tap, s.retired, err = erasure.TapOf(ctx, db, s.TapID); errors.Is(err, control.ErrNotFound) {
+		s.tap, s.dropped, err = control.Tap{ID: s.TapID, Workspace: s.Workspace}, true, nil
+	}
+	return err
 }
 
 // die begins the grace period.

@@ -69,7 +69,7 @@ func TestAPurgeEndsOnlyWithASweepThatDeletedItsFiles(t *testing.T) {
 		t.Fatal("an earlier checkpoint ended it")
 	}
 	f.Files.SetRule(func(call rig.Call) (fault rig.Fault) {
-		if call.Op == rig.Delete {
+		if call.Op == rig.List {
 			fault = rig.Before
 		}
 		return fault

@@ -14,6 +14,7 @@ import (
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/plan"
 	"github.com/taplake/taplake/stages/publish"
+	"github.com/taplake/taplake/stages/purge"
 	"github.com/taplake/taplake/stages/rebuild"
 	"github.com/taplake/taplake/stages/sync"
 	"github.com/taplake/taplake/stages/sync/allow"
@@ -91,11 +92,11 @@ func runSync(ctx context.Context, s *Stack) error {
 	return sync.Run(ctx, s.env, o)
 }
 
-// runMerge runs merge, and beside it the sweeper that deletes the files which its commits leave behind.
+// runMerge runs merge, and beside it the sweeper that deletes the files which its commits leave behind, and the purges.
 func runMerge(ctx context.Context, s *Stack) error {
 	sweeper := sweep.Sweeper{DB: s.env.DB, Objects: s.lake.Objects, Log: s.env.Log, Grace: s.fileGrace}
 	s.tasks.Go(func() error {
-		sweeper.Run(ctx)
+		purge.Purger{Env: s.env, Sweeper: sweeper}.Run(ctx)
 		return nil
 	})
 	return merge.Run(ctx, s.env, s.lake, merge.Options{
