@@ -173,6 +173,7 @@ func (r *rewrite) adopt() {
 	t.compacted = append(t.compacted, out)
 	if !late.IsEmpty() {
 		out.dead.Or(late)
+		out.scrubbed = slices.ContainsFunc(r.inputs, func(f *dataFile) bool { return f.scrubbed })
 		t.fresh[out] = late
 	}
 }
@@ -213,7 +214,7 @@ func chooseRuns(files []*dataFile, busy bool) (runs [][]*dataFile) {
 	}
 	for taken, i := 0, 0; i < len(files); i++ {
 		from, to := i, i+smallRun(files[i:])
-		if f := files[i]; from == to && float64(f.rows-f.live()) >= share*float64(f.rows) {
+		if f := files[i]; from == to && (f.scrubbed || float64(f.rows-f.live()) >= share*float64(f.rows)) {
 			from, to = widen(files, taken, i)
 		}
 		if from < to {

@@ -54,6 +54,8 @@ type dataFile struct {
 	dead roaring.Bitmap
 	// doomed has those of dead that must leave the file too. See purge.go.
 	doomed roaring.Bitmap
+	// scrubbed has compaction rewrite it, however few of its rows are deleted.
+	scrubbed bool
 }
 
 // keptKey is the key of a Parquet footer that holds dataFile.kept, in base 64.

@@ -43,6 +43,14 @@ func (r Rows) Has(origin string, s Serial) bool {
 	return r[origin] != nil && r[origin].Contains(uint64(s))
 }
 
+// Len counts the rows.
+func (r Rows) Len() (rows int64) {
+	for _, serials := range r {
+		rows += int64(serials.GetCardinality())
+	}
+	return rows
+}
+
 // Meets reports whether any of them is among so many serials from first on.
 func (r Rows) Meets(origin string, first Serial, span int64) bool {
 	if r[origin] == nil {

@@ -222,7 +222,9 @@ func (p *Pool) Open(name, stamp string) (index *Index, found bool) {
 	return index, index.disk != nil
 }
 
-func (p *Pool) live(name string) string { return filepath.Join(p.dir, name+"+"+process+control.NewID()) }
+func (p *Pool) live(name string) string {
+	return filepath.Join(p.dir, name+"+"+process+control.NewID())
+}
 
 func (p *Pool) parked(name, stamp string) string { return filepath.Join(p.dir, name+"@"+stamp) }
 

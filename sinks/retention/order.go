@@ -33,9 +33,8 @@ func RefusalOf(partition, offset, loadedAt int64) uint64 {
 	return xxh3.Hash(row.AppendLong(row.AppendLong(row.AppendLong(room[:0], partition), offset), loadedAt))
 }
 
-// Forget is some entries of one shard's key index that stand only for dropped events, as digests one after another.
+// Forget is some entries of the shards' key indexes that stand only for dropped events.
 type Forget struct {
-	// Keys has those of keys, which must stay if their keys have had messages since. Copies has the others.
-	Keys   []byte `json:"keys,omitempty"`
-	Copies []byte `json:"copies,omitempty"`
+	// Digests has them one after another. That of a key must stay if the key has had a message since.
+	Digests []byte `json:"digests"`
 }

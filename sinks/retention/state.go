@@ -36,8 +36,6 @@ type State struct {
 	Relied string   `json:"relied,omitempty"`
 	// Notes locates what the stage keeps for itself between two searches.
 	Notes string `json:"notes,omitempty"`
-	// Waiting says why nothing is dropped from raw for now, or is empty.
-	Waiting string `json:"waiting,omitempty"`
 }
 
 // Files lists the files that the state names.

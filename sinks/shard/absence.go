@@ -14,7 +14,7 @@ import (
 // AbsentBefore is what makes them count as gone. It is the few keys that this rule would get wrong,
 // such as those of unread parents, that are written again.
 func (m *merger) deleteAbsent(ctx context.Context, l *load) error {
-	late, partial := l.ID <= m.keys.AbsentBefore, len(l.end.Unread) > 0 || l.end.Activates != nil
+	late, partial := l.ID <= m.keys.AbsentBefore, l.partial()
 	if late && !m.keys.SomeSpared {
 		return nil
 	}
@@ -39,6 +39,9 @@ func (m *merger) deleteAbsent(ctx context.Context, l *load) error {
 	m.keys.AbsentBefore = l.ID
 	return cmp.Or(err, spilling)
 }
+
+// partial reports whether a full load may spare keys that it did not have.
+func (l *load) partial() bool { return len(l.end.Unread) > 0 || l.end.Activates != nil }
 
 // deleteRows deletes the rows of a key for its absence from a load, and counts that in l.
 func (m *merger) deleteRows(e *entry, l *load, absentFrom int64) {

@@ -16,19 +16,22 @@ func (s *Shard) openTime(ctx context.Context) error {
 	if s.loadedAt != 0 || s.Building != nil {
 		return nil
 	}
-	now := time.Now
-	if s.Now != nil {
-		now = s.Now
-	}
 	var loadedAt int64
 	err := s.session.Update(ctx, func(tx control.Store) (err error) {
-		loadedAt, err = tx.Clocks.Open(ctx, s.Tap, s.Number, now())
+		loadedAt, err = tx.Clocks.Open(ctx, s.Tap, s.Number, s.now())
 		return err
 	})
 	if err == nil {
 		s.loadedAt, s.state.LoadedAt = loadedAt, loadedAt
 	}
 	return err
+}
+
+func (s *Shard) now() time.Time {
+	if s.Now != nil {
+		return s.Now()
+	}
+	return time.Now()
 }
 
 // closeTime is the clock's part of a commit's transaction.

@@ -89,6 +89,9 @@ func (w *writer) noteCommit(loadedAt int64) {
 }
 
 func (w *writer) appendEvent(it *item) {
+	if w.expired(&it.Verdict, it.LoadedAt) {
+		return
+	}
 	if it.appended = true; len(w.doomed) > 0 {
 		if d := w.doomed[it.keyDigest()]; d != nil {
 			d.waiting = append(d.waiting, waitingEvent{it.stamp(), slices.Clone(it.Rows)})

@@ -29,6 +29,8 @@ type history struct {
 	absentAt int64
 	// given counts the rows that a rebuild has added.
 	given int
+	// rehearsed takes the place of table in a rehearsal.
+	rehearsed func(change)
 
 	key              pastKey // the one in hand
 	head, tail, text []byte
@@ -184,7 +186,11 @@ func (h *history) add(c change, values []byte) {
 	*h.latest = max(*h.latest, k.arrivedAt)
 	h.tail = stamp{c.load, k.arrivedAt}.append(h.tail[:0])
 	h.tail = row.AppendLong(row.AppendBoolean(row.AppendBoolean(h.tail, c.deleted), c.late), k.arrivedAt)
-	h.table.Append(values, h.tail)
+	if h.rehearsed != nil {
+		h.rehearsed(c)
+	} else {
+		h.table.Append(values, h.tail)
+	}
 	if c.late {
 		h.keepVersion(c.content)
 	} else {

@@ -134,6 +134,10 @@ func (m *merger) see(it *item, l *load) (present bool, err error) {
 
 // remember stores m.key, and gives it the rows in the withheld table that it should have.
 func (m *merger) remember(ctx context.Context) error {
+	if m.withheld == nil { // in a rehearsal
+		m.keys.remember(&m.key)
+		return nil
+	}
 	if m.key.Dirty && len(m.withheld.loads.held) > 0 {
 		if err := m.keys.recall(&m.before, m.key.digest); err != nil {
 			return err

@@ -181,7 +181,7 @@ func (h *Handover) Ahead(source record.Source) bool {
 func (p *position) takeOver(h Handover) {
 	p.Progress.Incarnation, p.Progress.Offsets = h.Incarnation, maps.Clone(h.Offsets)
 	p.Replayed, p.Endings = maps.Clone(h.Replayed), slices.Clone(h.Endings)
-	h.Dropped.Before = max(h.Dropped.Before, p.Progress.Dropped.Before)
+	h.Dropped.Before = p.Progress.Dropped.Before // which goes with its own rows
 	p.Progress.Dropped = h.Dropped
 	p.ArrivalBase += max(0, h.Position-p.next())
 }

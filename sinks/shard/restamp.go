@@ -41,11 +41,14 @@ type movedRow struct {
 	key      []byte
 	was, is  iceberg.Serial
 	from, to stamp
+	// undated says that it has no event time.
+	undated bool
 }
 
 func (s *Shard) restamp(ctx context.Context, t *iceberg.Table, planned *tableplan.Table, moves Moves, moved func(movedRow) error) error {
 	fields := planned.Fields()
 	keyAt, loadAt := row.Index(fields, planned.MergeKey[0]), row.Index(fields, tableplan.LoadIDColumn)
+	timeAt := row.Index(fields, planned.EventTime)
 	var m movedRow
 	timesOf := func(key, loadedAt []byte) (Times, error) {
 		if m.key = m.key[:0]; !row.IsNull(key) {
@@ -78,6 +81,7 @@ func (s *Shard) restamp(ctx context.Context, t *iceberg.Table, planned *tablepla
 			binary.LittleEndian.PutUint64(tail[len(tail)-8:], uint64(times.ArrivedAt))
 		}
 		t.Replace(serial, 1)
+		m.undated = timeAt < 0 || row.IsNull(row.At(data, fields, timeAt))
 		m.was, m.is = serial, t.Append(head, tail)
 		m.from, m.to = stamp{row.LongOf(load), row.LongOf(loadedAt)}, stamp{row.LongOf(load), times.LoadedAt}
 		s.state.LoadedAt = max(s.state.LoadedAt, times.LoadedAt)
@@ -112,10 +116,10 @@ func (m *merger) followRow(slot int, moved movedRow) error {
 }
 
 // The index and a rebuild's lineage name an event by the time that raw has for it. So an event that gets another has an
-// entry that leads back to that one, unless nothing can ever name it.
+// entry that leads back to that one, unless nothing can ever name it. An event with no time of its own is kept by that one.
 
 func (m *merger) followEvent(slot int, moved movedRow) error {
-	if slot != 0 || m.plan.Deletion == tableplan.Undetectable && !m.plan.DeduplicateAcrossLoads && moved.from.load == 0 {
+	if slot != 0 || m.plan.Deletion == tableplan.Undetectable && !m.plan.DeduplicateAcrossLoads && moved.from.load == 0 && !moved.undated {
 		return nil
 	}
 	arrivedAt, err := m.keys.arrivalOf(moved.key, moved.from.loadedAt)

@@ -8,6 +8,7 @@
 // withheld.go lists the keys whose rows may be out of date. A change stream also needs truncate.go and unchanged.go,
 // and a tap that takes only part of its topic unmatched.go.
 // erase.go and screen.go take erased keys out and keep them out.
+// days.go and retention.go drop what is no longer kept, and rehearsal.go tells what that may be.
 // versions.go and history.go write the history table, and clock.go and restamp.go give rows their times.
 package shard
 
@@ -57,6 +58,7 @@ type Shard struct {
 	history  *history // as it was opened, or nil
 	indexes  []*keyindex.Index
 	erasures erasures
+	retained retained
 
 	dirty    bool // something is not committed
 	urgent   bool // and should not wait
@@ -86,7 +88,8 @@ type state struct {
 	// RawNext is the serial of the shard's next row of raw.
 	RawNext iceberg.Serial `json:"rawNext,omitempty"`
 	// Erased is the number of the last erasure that the shard has done its part of.
-	Erased int64 `json:"erased,omitempty"`
+	Erased    int64           `json:"erased,omitempty"`
+	Retention storedRetention `json:"retention,omitzero"`
 }
 
 // Open takes a shard, which fences off whoever held it, and finds where its last commit left off.
@@ -273,6 +276,9 @@ func (s *Shard) take(ctx context.Context, b *batch.Batch, it *item) error {
 	if it.Kind == record.Erased {
 		return s.drop(ctx, it)
 	}
+	if w := s.merger.writer; b.Replay == nil && w.expired(&it.Verdict, w.firstDay) {
+		return s.turnAway(ctx, it)
+	}
 	if it.Kind == record.Skipped || s.merger.writer.latest.Where.LeftOutOf(it.Unchanged) {
 		if admitted, err := s.merger.admit(it, b.Replay != nil); !admitted {
 			return err
@@ -300,7 +306,7 @@ func (s *Shard) Consumed(next int64) {
 // TakeOver readies a shard that was built for live batches. Commit it afterwards.
 func (s *Shard) TakeOver(h Handover) {
 	if s.Number > 0 { // the first has the counts of the generations before
-		h.Dropped = control.Dropped{Before: h.Dropped.Before}
+		h.Dropped = control.Dropped{}
 	}
 	s.state.takeOver(h)
 	s.dirty = true

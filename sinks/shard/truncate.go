@@ -37,16 +37,19 @@ func (m *merger) truncate(ctx context.Context, it *item, l *load) error {
 		return m.truncateEvents(ctx, it, l)
 	}
 	// The index has only digests, and whatever follows deletions wants keys, so those are read from the table.
-	return m.eachStored(ctx, m.plan.Main(), func(_ iceberg.Serial, key []byte, _ int64) error {
-		deletion := truncateOf(it, key, it.Order)
-		if err := m.keys.recall(&m.key, deletion.keyDigest()); err != nil || !logposition.Covers(it.Order, m.key.Order) {
-			return err
-		}
-		deletion.GivenLoad = max(deletion.GivenLoad, m.key.Load)
-		result, err := m.mergeVersion(ctx, deletion, l)
-		m.count(l, result)
+	return m.eachStored(ctx, m.plan.Main(), func(_ iceberg.Serial, key []byte, _ int64) error { return m.truncateKey(ctx, it, key, l) })
+}
+
+// truncateKey deletes the row of a key, if a truncate covers it.
+func (m *merger) truncateKey(ctx context.Context, it *item, key []byte, l *load) error {
+	deletion := truncateOf(it, key, it.Order)
+	if err := m.keys.recall(&m.key, deletion.keyDigest()); err != nil || !logposition.Covers(it.Order, m.key.Order) {
 		return err
-	})
+	}
+	deletion.GivenLoad = max(deletion.GivenLoad, m.key.Load)
+	result, err := m.mergeVersion(ctx, deletion, l)
+	m.count(l, result)
+	return err
 }
 
 // truncateOf is a truncate as the deletion of one key, at the place of a message.

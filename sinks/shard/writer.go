@@ -31,6 +31,9 @@ type writer struct {
 	layout  []int
 	version int64
 	rows    *int64 // of the main table
+	// firstDay is the shard's Dropped.Before, and dater that of the latest plan.
+	firstDay int64
+	dater    Dater
 
 	history    *history // nil unless the plan has one
 	keys       *keys
@@ -76,7 +79,7 @@ func openWriter(ctx context.Context, c Config, session *iceberg.Session, plan *t
 	w := &writer{
 		Config: c, plan: plan, latest: plan, names: st.Tables, slots: make([]*iceberg.Table, len(st.Tables)), rows: &st.Progress.Rows,
 		quarantine: opened[planned], raw: opened[planned+1],
-		doomed: map[keyindex.Digest]*doomed{},
+		doomed: map[keyindex.Digest]*doomed{}, firstDay: st.Progress.Dropped.Before,
 	}
 	for i, t := range plan.Tables {
 		w.slots[slices.Index(w.names, t.Slot())] = opened[i]
@@ -100,7 +103,7 @@ func (w *writer) begin(ctx context.Context, b *batch.Batch, from int64, allNew b
 	if err := w.usePlan(ctx, b.PlanVersion); err != nil {
 		return err
 	}
-	if w.carried = w.raw != nil && allNew && b.PlainBytes >= carriedBytes && b.Records[0].Offset >= from; !w.carried {
+	if w.carried = w.raw != nil && allNew && b.PlainBytes >= carriedBytes && b.Records[0].Offset >= from && !w.hasExpired(b); !w.carried {
 		return nil
 	}
 	page := parquet.Page{Count: len(b.Records), PlainBytes: b.PlainBytes, Zstd: b.Values}
@@ -134,6 +137,7 @@ func (w *writer) usePlan(ctx context.Context, version int64) error {
 		return err
 	}
 	w.version, w.latest, w.layout = version, plan, slices.Repeat([]int{-1}, len(plan.Tables))
+	w.dater = NewDater(plan)
 	for i := range plan.Tables {
 		if slot := slices.Index(w.names, plan.Tables[i].Slot()); slot >= 0 && w.slots[slot] != nil {
 			w.layout[i] = slot
@@ -178,6 +182,9 @@ func (w *writer) replace(spans []keystate.Span, it *item) []keystate.Span {
 
 // remove deletes the rows of a key. The first span is its row of the main table.
 func (w *writer) remove(spans []keystate.Span) (none []keystate.Span) {
+	if w.slots == nil { // in a rehearsal
+		return nil
+	}
 	w.slots[0].Remove(iceberg.Serial(spans[0].First))
 	w.deleteSpans(spans[1:])
 	*w.rows--

@@ -66,6 +66,9 @@ func (c *consumer) run(ctx context.Context, stop <-chan struct{}, notices <-chan
 	if err == nil {
 		err = c.eraseIfDue(ctx)
 	}
+	if err == nil {
+		err = c.shard.Retain(ctx)
+	}
 	for err == nil {
 		var compacting <-chan struct{}
 		deadline.Stop()
@@ -132,6 +135,11 @@ func (c *consumer) apply(ctx context.Context, a *arrival) error {
 	if age > c.schedule.every/2 {
 		c.shard.Hurry()
 	}
+	if a.batch.Generation == c.shard.Tap.Generation && c.shard.RetentionOutdated(a.batch.PlanVersion) {
+		if err := c.shard.Retain(ctx); err != nil {
+			return err
+		}
+	}
 	if err := c.shard.Apply(ctx, &a.batch); err != nil {
 		return err
 	}
@@ -158,6 +166,9 @@ func (c *consumer) onNotice(ctx context.Context, notice worker.Notice) error {
 	if notice.Kind == worker.Erasing {
 		return c.erase(ctx)
 	}
+	if notice.Kind == worker.Changed {
+		return c.shard.Retain(ctx)
+	}
 	if notice.Kind == worker.Confirmed {
 		return c.shard.ReleaseHeld(ctx)
 	}
@@ -171,6 +182,11 @@ func (c *consumer) upkeep(ctx context.Context) error {
 	}
 	if err := c.eraseIfDue(ctx); err != nil {
 		return err
+	}
+	if tap, _ := c.env.Taps.Get(c.shard.Tap.ID); c.shard.RetentionDue(tap.PlanVersion) {
+		if err := c.shard.Retain(ctx); err != nil {
+			return err
+		}
 	}
 	c.busy, c.fed = c.busy && c.fed, false
 	if c.shard.Dirty() {

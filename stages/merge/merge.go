@@ -78,7 +78,7 @@ func sortError(tap control.Tap, err error) error {
 var errPlanChanged = errors.New("the plan has changed")
 
 func runShard(ctx context.Context, env *worker.Env, turns turns, config shard.Config, every time.Duration) error {
-	notices, unsubscribe := env.Notices.Subscribe(config.Tap.ID, worker.Flush, worker.Confirmed, worker.Erasing)
+	notices, unsubscribe := env.Notices.Subscribe(config.Tap.ID, worker.Flush, worker.Confirmed, worker.Erasing, worker.Changed)
 	defer unsubscribe()
 	current, err := env.DB.Taps.Get(ctx, config.Tap.ID)
 	if err != nil || current.Generation != config.Tap.Generation {

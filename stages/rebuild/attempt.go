@@ -207,7 +207,10 @@ func (a *attempt) build(ctx context.Context) (*replay.View, error) {
 	if err != nil {
 		return nil, err
 	}
-	return v, a.replay.Restamp(ctx, v, a.frozen)
+	if err := a.replay.Restamp(ctx, v, a.frozen); err != nil {
+		return nil, err
+	}
+	return v, a.replay.DropLastDays(ctx, v)
 }
 
 func (a *attempt) catchUp(ctx context.Context) (v *replay.View, err error) {

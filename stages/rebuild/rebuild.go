@@ -48,9 +48,13 @@ func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, o Options) er
 	s := &stage{env, lake, keyindex.NewPool(o.Dir, cmp.Or(o.IndexBytes, limits.IndexBytes)), make(chan struct{}, 1), cmp.Or(o.smallTable, smallTable)}
 	defer s.indexes.Close()
 	defer s.discardErasedIndexes(ctx)()
+	keepers := &keeping{env, lake, s.indexes, o.Dir, make(chan struct{}, 1)}
 	return worker.RunGroup(ctx, env, worker.Group{
 		Name: Name, Scope: worker.AllTaps,
-		Run: func(ctx context.Context, tap control.Tap, _ int) error { return s.attend(ctx, tap.ID) },
+		Run: func(ctx context.Context, tap control.Tap, _ int) error {
+			defer keepers.start(ctx, tap)()
+			return s.attend(ctx, tap.ID)
+		},
 	})
 }
 

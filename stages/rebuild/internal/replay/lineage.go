@@ -182,6 +182,7 @@ const (
 	rowEntry            // of a serving row, by its key and loaded_at: its record
 	winnerEntry         // of a serving key: the last record that won, for a row that a rebuild has given another time
 	excusedEntry        // of a key whose rows an undo or a revert may take away
+	buriedEntry         // of a former key that has had a tombstone, in a search for retention
 )
 
 // entryFields is the form of every entry: three binaries, of which each kind uses those that it needs.
@@ -227,22 +228,30 @@ func (l *lineage) each(f *former, latest []byte) iter.Seq2[[]byte, int64] {
 
 // trace lets a message compete under each former identity.
 func (l *lineage) trace(m *message) error {
-	for _, f := range l.formers {
-		check := f.checkers[0]
-		if m.place.Topic != l.Target.OwnTopic() {
-			check = f.checkers[1]
-		}
-		var v *record.Verdict
-		if m.unmatched.key != nil {
-			v = l.unmatchedVerdict(m, f.identity)
-		} else {
-			v = check.Check(&m.Message)
-		}
-		if v.Kind == record.Upsert || v.Kind == record.Delete && f.keyed[m.generation] {
-			l.compete(f, m, v)
-		}
+	for f, v := range l.formerVerdicts(m) {
+		l.compete(f, m, v)
 	}
 	return l.err
+}
+
+// formerVerdicts yields the former identities under which a message competes, each with its verdict.
+func (l *lineage) formerVerdicts(m *message) iter.Seq2[*former, *record.Verdict] {
+	return func(yield func(*former, *record.Verdict) bool) {
+		for _, f := range l.formers {
+			var v *record.Verdict
+			switch {
+			case m.unmatched.key != nil:
+				v = l.unmatchedVerdict(m, f.identity)
+			case m.place.Topic != l.Target.OwnTopic():
+				v = f.checkers[1].Check(&m.Message)
+			default:
+				v = f.checkers[0].Check(&m.Message)
+			}
+			if (v.Kind == record.Upsert || v.Kind == record.Delete && f.keyed[m.generation]) && !yield(f, v) {
+				return
+			}
+		}
+	}
 }
 
 func (l *lineage) compete(f *former, m *message, v *record.Verdict) {

@@ -77,6 +77,7 @@ func (m *message) decodeHeaders(list []byte) {
 type rawReader struct {
 	ctx     context.Context
 	store   objects.Store
+	part    rawPart
 	rows    int64     // of the whole table
 	streams []*stream // that have a head
 }
@@ -93,8 +94,36 @@ type stream struct {
 	end        int64 // the serial to stop at
 }
 
-// openRaw starts at from. With a limit, it stops there.
-func openRaw(ctx context.Context, store objects.Store, metadata string, from, limit batch.Cursor) (*rawReader, error) {
+// foreign reports whether another engine wrote the stream's file.
+func (s *stream) foreign() bool { return s.file == s.writer }
+
+// rawPart picks rows of raw. Its zero value picks all.
+type rawPart struct {
+	// It starts at from. With a limit, it stops there.
+	from, limit batch.Cursor
+	// It has only those of only, unless that is nil, and none of without.
+	only, without iceberg.Rows
+}
+
+// originOf is the writer whose rows a file has, and the range of their serials. A file that another engine has written
+// stands for itself.
+func originOf(f scan.File) (writer string, first iceberg.Serial, span int64) {
+	name, _ := iceberg.ParseFileName(f.Location)
+	if first, span, ours := name.Serials(); ours {
+		return name.Origin(), first, span
+	}
+	return f.Location, 0, f.Rows
+}
+
+// serialsOf gives the serial at each position of a file, in ascending order.
+func serialsOf(ctx context.Context, store objects.Store, f scan.File) (func(position int64) iceberg.Serial, error) {
+	if writer, _, _ := originOf(f); writer == f.Location {
+		return func(position int64) iceberg.Serial { return iceberg.Serial(position) }, nil
+	}
+	return iceberg.SerialsOf(ctx, store, f)
+}
+
+func openRaw(ctx context.Context, store objects.Store, metadata string, part rawPart) (*rawReader, error) {
 	table, err := scan.Load(ctx, store, metadata)
 	if err != nil {
 		return nil, err
@@ -103,26 +132,21 @@ func openRaw(ctx context.Context, store objects.Store, metadata string, from, li
 	if err != nil {
 		return nil, err
 	}
-	r, firsts, byWriter := &rawReader{ctx: ctx, store: store, rows: liveRows(files)}, map[string]int64{}, map[string][]scan.File{}
+	r, firsts, byWriter := &rawReader{ctx: ctx, store: store, part: part, rows: liveRows(files)}, map[string]int64{}, map[string][]scan.File{}
 	for _, f := range files {
-		name, _ := iceberg.ParseFileName(f.Location)
-		first, span, ours := name.Serials()
-		writer := name.Origin()
-		if !ours { // another engine rewrote it
-			writer, first, span = f.Location, 0, f.Rows
-		}
-		if int64(first)+span > from[writer] {
+		writer, first, span := originOf(f)
+		if int64(first)+span > part.from[writer] && (part.only == nil || part.only.Meets(writer, first, span)) {
 			byWriter[writer], firsts[f.Location] = append(byWriter[writer], f), int64(first)
 		}
 	}
 	for writer, files := range byWriter {
 		slices.SortFunc(files, func(a, b scan.File) int { return cmp.Compare(firsts[a.Location], firsts[b.Location]) })
 		s := &stream{writer: writer, generation: control.GenerationOf(writer), end: math.MaxInt64}
-		if s.cursor = scan.Read(ctx, store, files, rawFields); limit != nil {
-			s.end = limit[writer]
+		if s.cursor = scan.Read(ctx, store, files, rawFields); part.limit != nil {
+			s.end = part.limit[writer]
 		}
 		r.streams = append(r.streams, s)
-		if err := r.advance(s, from[writer]); err != nil {
+		if err := r.advance(s, part.from[writer]); err != nil {
 			r.close()
 			return nil, err
 		}
@@ -149,7 +173,7 @@ func (r *rawReader) advance(s *stream, from int64) error {
 		}
 		if s.serial = int64(s.serialAt(s.cursor.Position())); s.serial >= s.end {
 			break
-		} else if s.serial >= from {
+		} else if serial := iceberg.Serial(s.serial); s.serial >= from && (r.part.only == nil || r.part.only.Has(s.writer, serial)) && !r.part.without.Has(s.writer, serial) {
 			s.head.decode(s.cursor.Row())
 			s.head.generation = cmp.Or(s.head.generation, s.generation)
 			return nil
@@ -162,13 +186,9 @@ func (r *rawReader) advance(s *stream, from int64) error {
 
 // enter finds the serials of the file that a stream's cursor is in.
 func (r *rawReader) enter(s *stream) (err error) {
-	switch f := s.cursor.File(); f.Location {
-	case s.file:
-	case s.writer: // another engine's
-		s.file, s.serialAt = f.Location, func(position int64) iceberg.Serial { return iceberg.Serial(position) }
-	default:
+	if f := s.cursor.File(); f.Location != s.file {
 		s.file = f.Location
-		s.serialAt, err = iceberg.SerialsOf(r.ctx, r.store, f)
+		s.serialAt, err = serialsOf(r.ctx, r.store, f)
 	}
 	return err
 }

@@ -11,7 +11,8 @@ import (
 // thinned reports whether the serving loads count messages that the replay does not get. Those of an undone key still
 // count, so that its undo makes no load short.
 func (r *Replay) thinned(v *View) bool {
-	return v.handover.Dropped.Missing > 0 || r.undone.undos.Find(func(u *control.Undo) bool { return u.InForce && u.Selector.Keys > 0 }) != nil
+	return v.handover.Dropped.Missing > 0 || len(r.dropped) > 0 ||
+		r.undone.undos.Find(func(u *control.Undo) bool { return u.InForce && u.Selector.Keys > 0 }) != nil
 }
 
 // recount gives the new shards the serving generation's counts of loads, if raw lacks messages that those include.

@@ -65,6 +65,8 @@ type Replay struct {
 	judge   *judge
 	lineage *lineage
 	undone  undone
+	// dropped has the rows of raw that the serving shards may be about to drop. No order comes while a rebuild runs.
+	dropped iceberg.Rows
 	stamps  *stamps.Comparison // nil until the rows are first given their times
 
 	builder  *batch.Builder
@@ -119,6 +121,9 @@ func (r *Replay) open(ctx context.Context) (err error) {
 		return fmt.Errorf("the rebuild's checkpoint has format %d, which is newer than this taplake: upgrade it", r.state.Format)
 	}
 	r.Done.Store(r.state.Done)
+	if r.dropped, err = r.readDropped(ctx); err != nil {
+		return err
+	}
 	v, err := r.view(ctx, math.MaxInt64)
 	if err != nil {
 		return err
@@ -175,6 +180,8 @@ type View struct {
 	plan     *tableplan.Tap
 	metadata map[control.TableName]string
 	handover shard.Handover
+	// firstDay is that of the serving shard which has dropped the fewest days.
+	firstDay int64
 	// loads has those that changed, and decisions what was decided of them.
 	loads     []control.Load
 	decisions []batch.Decision
@@ -203,6 +210,7 @@ func (r *Replay) view(ctx context.Context, after int64) (*View, error) {
 		if err != nil {
 			return err
 		}
+		v.firstDay, _ = shard.FirstDays(shards)
 		for _, progress := range shards {
 			if v.Rows += progress.Rows; v.plan.History != "" {
 				v.HistoryRows += progress.Counts.New + progress.Counts.Changed + progress.Counts.Stale + progress.Counts.Deleted
@@ -242,6 +250,9 @@ func (r *Replay) Round(ctx context.Context, last bool) (*View, error) {
 		}
 	}
 	r.judge.schemas.Refresh()
+	if err := r.dropBefore(ctx, v.firstDay); err != nil {
+		return nil, err
+	}
 	for limit := r.nextCursor(); limit != nil; limit = r.nextCursor() {
 		r.due = slices.Clone(v.decisions)
 		if err := r.read(ctx, v, limit, true); err != nil {
@@ -271,7 +282,7 @@ func (r *Replay) trace(ctx context.Context, v *View) error {
 	if r.lineage.last == 0 {
 		return nil
 	}
-	raw, err := openRaw(ctx, r.Lake.Objects, v.metadata[v.Tap.Raw()], r.lineage.Traced, nil)
+	raw, err := openRaw(ctx, r.Lake.Objects, v.metadata[v.Tap.Raw()], rawPart{from: r.lineage.Traced, without: r.dropped})
 	if err != nil {
 		return err
 	}
@@ -306,7 +317,7 @@ func (r *Replay) nextCursor() (nearest batch.Cursor) {
 
 // read sends the messages from the checkpoint's cursor on through check and into the shards.
 func (r *Replay) read(ctx context.Context, v *View, limit batch.Cursor, takeAhead bool) error {
-	raw, err := openRaw(ctx, r.Lake.Objects, v.metadata[v.Tap.Raw()], r.state.Through, limit)
+	raw, err := openRaw(ctx, r.Lake.Objects, v.metadata[v.Tap.Raw()], rawPart{from: r.state.Through, limit: limit, without: r.dropped})
 	if err != nil {
 		return err
 	}
