@@ -246,6 +246,7 @@ func (c *Call) stageBehind(d control.Drop) (string, error) {
 	case derived:
 		return derive.Name + " to take it out of identity and access", nil
 	case published:
+		c.AskForCatalog(c, d.Workspace)
 		return publish.Name + " to take it out of the catalog", nil
 	}
 	return "", nil

@@ -91,8 +91,8 @@ func BenchmarkTaps(b *testing.B) {
 	if worst > 3*merge.DefaultCommitEvery {
 		verdict = "DO NOT keep up"
 	}
-	report(b, "the taps %s: %.0f commits at an interval of %s; the slowest tap was %.1f s behind at the median and %.1f s at worst, of %s allowed",
-		verdict, commits, merge.DefaultCommitEvery, quantile(behind, 0.5).Seconds(), worst.Seconds(), 3*merge.DefaultCommitEvery)
+	report(b, "the taps %s: each committed every %.1f s, at an interval of %s; the slowest was %.1f s behind at the median and %.1f s at worst, of %s allowed",
+		verdict, float64(count)*length.Seconds()/commits, merge.DefaultCommitEvery, quantile(behind, 0.5).Seconds(), worst.Seconds(), 3*merge.DefaultCommitEvery)
 	phase("catch up", wait)
 	time.Sleep(length / 4)
 	phase("idle", func() { time.Sleep(length / 2) })
