@@ -132,7 +132,11 @@ func (c *Call) statusOf(tap control.Tap, lags []Lag) (s TapStatus, err error) {
 	if err != nil {
 		return s, err
 	}
-	s = statusOf(tap, shards, lags, held)
+	if s = statusOf(tap, shards, lags, held); tap.ErasuresAt > 0 { // a rebuild cannot count what raw never had
+		if s.Counts.Erased, err = c.DB.Erasures.Dropped(c, tap.ID); err != nil {
+			return s, err
+		}
+	}
 	if ordering := plan.Main().Column(plan.Main().Ordering); ordering != nil {
 		s.OrderingField = plan.Main().Source(ordering)
 	}

@@ -2,7 +2,6 @@ package erasure
 
 import (
 	"context"
-	"os"
 	"strings"
 	"time"
 
@@ -20,7 +19,7 @@ func DiscardIndexes(ctx context.Context, db *control.DB, pool *keyindex.Pool) er
 		tapID, _, _ := strings.Cut(index.Name, ".")
 		at, err := db.Erasures.ChangedAt(ctx, tapID)
 		if err == nil && index.Written.Before(time.UnixMilli(at).Add(clockSkew)) {
-			err = os.RemoveAll(index.Path)
+			err = index.Remove()
 		}
 		if err != nil {
 			return err

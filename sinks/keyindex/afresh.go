@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cockroachdb/pebble/v2"
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/taplake/taplake/pipeline/control"
 )
 
@@ -46,8 +49,18 @@ func (x *Index) Afresh(ctx context.Context, files Files, keeps func(key Digest, 
 
 // Leftover is an index on disk that is not open: it was parked, or its process died.
 type Leftover struct {
-	Name, Path string
-	Written    time.Time
+	Name    string
+	Written time.Time
+	path    string
+}
+
+// Remove deletes the index, unless another process that shares the folder has it open.
+func (l Leftover) Remove() error {
+	lock, err := pebble.LockDirectory(l.path, vfs.Default)
+	if err != nil {
+		return nil //nolint:nilerr // it is in use, or has gone
+	}
+	return errors.Join(os.RemoveAll(l.path), lock.Close())
 }
 
 // Leftovers lists those in the pool's folder. Removing one costs only the time to read its log again.
@@ -55,7 +68,7 @@ func (p *Pool) Leftovers() (all []Leftover) {
 	folders, _ := os.ReadDir(p.dir) // there is none until an index spills
 	for _, folder := range folders {
 		if info, err := folder.Info(); err == nil && !strings.Contains(folder.Name(), "+"+process) {
-			all = append(all, Leftover{folder.Name(), filepath.Join(p.dir, folder.Name()), info.ModTime()})
+			all = append(all, Leftover{folder.Name(), info.ModTime(), filepath.Join(p.dir, folder.Name())})
 		}
 	}
 	return all

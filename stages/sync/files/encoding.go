@@ -47,6 +47,9 @@ func verifyText(src io.Reader, encoding string) error {
 	return err
 }
 
+// Text is the text of a file that holds something other than records.
+func Text(src io.Reader, encoding string) (io.Reader, error) { return decodeText(src, encoding) }
+
 // decodeText unpacks src and gives its text as UTF-8.
 func decodeText(src io.Reader, encoding string) (io.Reader, error) {
 	in, head, err := unpack(src)

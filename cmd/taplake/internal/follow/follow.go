@@ -103,6 +103,9 @@ func Load(ctx context.Context, c *client.Client, path api.LoadPath) error {
 	if load.Quarantined > 0 {
 		output.Note("`taplake quarantine list %s` shows what was refused, and why.", tap)
 	}
+	if load.Erased > 0 {
+		output.Note("Records for erased keys are dropped. `taplake erase forget %s KEY` lets a key in again.", tap)
+	}
 	switch load.State {
 	case control.LoadHeld:
 		output.Warn(HeldAdvice(tap, load))
@@ -116,8 +119,12 @@ func Load(ctx context.Context, c *client.Client, path api.LoadPath) error {
 
 // Counts spells out what became of records.
 func Counts(c control.Counts) string {
-	return fmt.Sprintf("%d new, %d changed, %d unchanged, %d stale, %d deleted, %d quarantined",
+	text := fmt.Sprintf("%d new, %d changed, %d unchanged, %d stale, %d deleted, %d quarantined",
 		c.New, c.Changed, c.Unchanged, c.Stale, c.Deleted, c.Quarantined)
+	if c.Erased > 0 {
+		text += fmt.Sprintf(", %d dropped as erased", c.Erased)
+	}
+	return text
 }
 
 // HeldAdvice says why a load is held, what is at stake, and how to release it.

@@ -96,7 +96,7 @@ func undoCounts(u api.Undo) string {
 	return text + " (" + u.Of + ")"
 }
 
-func counted(n int64, thing string) string {
+func counted[N int | int64](n N, thing string) string {
 	if n == 1 {
 		return "1 " + thing
 	}

@@ -1,15 +1,15 @@
 package keyfile
 
 import (
-"bytes"
-"encoding/json"
-"errors"
-"fmt"
-"io"
-"slices"
-"strings"
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
 
-"github.com/taplake/taplake/pipeline/limits"
+	"github.com/taplake/taplake/pipeline/limits"
 )
 
 // isJSON tells JSON, even if it is broken, from a list that begins with a GUID in braces or an address in brackets.
@@ -111,4 +111,3 @@ func member(object map[string]any, name string) (any, bool) {
 	}
 	return nil, false
 }
-

@@ -66,10 +66,11 @@ func (s Shape) namings() [][]string {
 
 func (s Shape) wanted() string { return strings.Join(s.namings()[0], " and ") }
 
-func sameName(a, b string) bool { return a == b || spelled.Fold(a) != "" && spelled.Fold(a) == spelled.Fold(b) }
+func sameName(a, b string) bool {
+	return a == b || spelled.Fold(a) != "" && spelled.Fold(a) == spelled.Fold(b)
+}
 
 func jsonText(value any) string {
 	text, _ := json.Marshal(value) // it was JSON, or is text
 	return string(text)
 }
-

@@ -1,15 +1,15 @@
 package keyfile
 
 import (
-"encoding/csv"
-"errors"
-"fmt"
-"io"
-"slices"
-"strings"
-"unicode"
+	"encoding/csv"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"unicode"
 
-"github.com/taplake/taplake/pipeline/limits"
+	"github.com/taplake/taplake/pipeline/limits"
 )
 
 // headerWithin is how many rows a table's title and notes may take.
