@@ -134,6 +134,8 @@ func (r *KeyReader) spell(parts []string) (keys [][]byte) {
 		for i, field := range r.fields {
 			setMember(standIn, field.path, chosen[i])
 		}
+		r.speller.undeclared.nextRecord()
+		r.speller.verdict.Undeclared = r.speller.verdict.Undeclared[:0]
 		if text, err := json.Marshal(standIn); err == nil && r.speller.keyFrom(text, false) {
 			keys = append(keys, bytes.Clone(r.speller.verdict.Key))
 		}
