@@ -65,7 +65,7 @@ func (f *fixture) awaitSwap(r api.Rebuild) {
 		if state := control.RebuildState(r.State); state.Waits() || state.Ended() {
 			f.Fatalf("the rebuild is %+v", r)
 		}
-		return control.RebuildState(r.State).Serves()
+		return control.RebuildState(r.State) == control.Cleaned
 	})
 }
 

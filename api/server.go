@@ -165,6 +165,7 @@ var routes = []route{
 	AddMirror, ListMirrors, GetMirror, RemoveMirror,
 	Status, AwaitTaps, ListQuarantine, ReplayQuarantine,
 	ListRebuilds, GetRebuild, CompareRebuild, ApproveRebuild, DeclineRebuild, AbortRebuild, AwaitRebuild, RequestRebuild, ScaleTap,
+	EraseKeys, ErasePerson, GetTapKey, ListErasures, GetErasure, AwaitErasure, ForgetKeys, ForgetErasure,
 	UndoMessages, ListUndos, RevertUndo, AwaitUndo,
 	ListAudit,
 }
