@@ -93,7 +93,7 @@ func (c *consumer) run(ctx context.Context, stop <-chan struct{}, notices <-chan
 		case <-c.place.reached:
 			err = c.commit(ctx)
 		case <-compacting:
-			c.compacted = time.After(min(c.schedule.every, compactionWait))
+			c.compacted = time.After(c.schedule.compactionWait())
 		case <-c.compacted:
 			c.place.join(ctx, c.commits)
 		case <-upkeep.C:
@@ -204,7 +204,7 @@ func (c *consumer) drain(ctx context.Context) error {
 
 func (c *consumer) commit(ctx context.Context) error {
 	defer c.place.leave()
-	c.schedule.committed()
+	c.schedule.committed(c.shard)
 	c.compacted = nil
 	if err := c.publish(ctx); err != nil {
 		return err

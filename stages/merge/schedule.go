@@ -12,9 +12,6 @@ import (
 // waitingFlushes bounds the requests that a schedule remembers. Whoever waits asks again.
 const waitingFlushes = 32
 
-// compactionWait is how long a finished compaction waits for records, whose commit publishes it at no further cost.
-const compactionWait = 2 * time.Second
-
 // schedule decides when a shard commits.
 type schedule struct {
 	every time.Duration
@@ -22,6 +19,8 @@ type schedule struct {
 	deadline time.Time
 	// flushes has the source offsets that someone waits for.
 	flushes []map[int]int64
+	// quiet says that the last commit had nothing but a compaction.
+	quiet bool
 }
 
 // backlog is what a schedule asks of its shard.
@@ -49,7 +48,7 @@ func (s *schedule) due(now time.Time, b backlog) urgency {
 	waiting := len(s.flushes)
 	s.flushes = slices.DeleteFunc(s.flushes, b.Passed)
 	if !b.Dirty() {
-		s.committed()
+		s.deadline = time.Time{}
 		return notYet
 	}
 	if s.deadline.IsZero() {
@@ -64,7 +63,18 @@ func (s *schedule) due(now time.Time, b backlog) urgency {
 	return inTurn
 }
 
-func (s *schedule) committed() { s.deadline = time.Time{} }
+// committed notes a commit that is about to be made.
+func (s *schedule) committed(b backlog) { s.deadline, s.quiet = time.Time{}, !b.Dirty() }
+
+// compactionWait is how long a finished compaction waits for records, whose commit publishes it at no further cost.
+// If the last one waited in vain, a shard with many files to rewrite gets on with them.
+func (s *schedule) compactionWait() time.Duration {
+	const longest = 2 * time.Second
+	if s.quiet {
+		return 0
+	}
+	return min(s.every, longest)
+}
 
 // newCommitTurns bounds the commits of a process that are under way because their interval is over. When hundreds are
 // due together, each would otherwise take seconds, and hold up its shard for as long. A shard that waits for its turn goes

@@ -42,10 +42,19 @@ func TestWhenAShardCommits(t *testing.T) {
 		}
 		got := s.due(time.Unix(step.second, 0), step.backlog)
 		if got == atOnce {
-			s.committed()
+			s.committed(step.backlog)
 		}
 		if got != step.due {
 			t.Errorf("%s: due is %d", step.why, got)
+		}
+	}
+}
+
+func TestACompactionWaitsForRecordsOnlyWhileSomeCome(t *testing.T) {
+	s := schedule{every: time.Second}
+	for _, dirty := range []bool{true, false, false, true} {
+		if s.committed(fakeBacklog{dirty: dirty}); (s.compactionWait() == time.Second) != dirty {
+			t.Errorf("after a commit with records %t, it waits %s", dirty, s.compactionWait())
 		}
 	}
 }
