@@ -73,8 +73,9 @@ func (r *rope) Write(p []byte) (int, error) {
 
 // take moves the bytes of other to the end of r.
 func (r *rope) take(other *rope) {
+	small := other.size < 4*blockBytes // to fill the last block, every one after it has to be copied too
 	for _, block := range other.blocks {
-		if last := len(r.blocks) - 1; len(block) < joinBytes || cap(r.blocks[last])-len(r.blocks[last]) >= joinBytes {
+		if last := len(r.blocks) - 1; len(block) < joinBytes || small && cap(r.blocks[last])-len(r.blocks[last]) >= joinBytes {
 			r.add(block) // also fills the last block, which would otherwise stay mostly empty
 			putBuffer(block)
 			continue

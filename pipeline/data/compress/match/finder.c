@@ -101,15 +101,20 @@ INLINE uint32_t swap(uint32_t *table, int tableBits, uint64_t hash, uint32_t at)
 	return before;
 }
 
+INLINE uint64_t hashOfEight(const uint8_t *at) { return word(at) * 0x9e3779b185ebca87; }
+
 // lookUp keeps the anchors whose bytes may have stood before, and says where.
 INLINE void lookUp(chunk *c, search *s, const uint8_t *text, int quotes) {
+	uint64_t farHashes[CHUNK_BYTES];
+	for (uint32_t i = 0; quotes && i < c->count; i++) { // the far table outgrows the nearer caches
+		farHashes[i] = hashOfEight(text + c->at[i]) + word(text + c->at[i] + 8) * 0xc2b2ae3d27d4eb4f;
+		__builtin_prefetch(&s->far[farHashes[i] >> (64 - LONG_BITS)]);
+	}
 	uint32_t kept = 0;
 	for (uint32_t i = 0, count = c->count; i < count; i++) {
-		uint32_t at = c->at[i];
-		uint64_t hash = word(text + at) * 0x9e3779b185ebca87;
-		uint32_t from = swap(s->near, SHORT_BITS, hash, at);
+		uint32_t at = c->at[i], from = swap(s->near, SHORT_BITS, hashOfEight(text + at), at);
 		if (quotes) {
-			uint32_t far = swap(s->far, LONG_BITS, hash + word(text + at + 8) * 0xc2b2ae3d27d4eb4f, at), found = -(far <= PLACE_MASK);
+			uint32_t far = swap(s->far, LONG_BITS, farHashes[i], at), found = -(far <= PLACE_MASK);
 			from ^= (from ^ far) & found;
 			__builtin_prefetch(text + (far & found));
 			__builtin_prefetch(text + (far & found) + STRIDE - 1);
