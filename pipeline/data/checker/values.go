@@ -6,8 +6,10 @@ import (
 
 	"github.com/taplake/taplake/pipeline/data/checker/internal/rules"
 	"github.com/taplake/taplake/pipeline/data/checker/internal/tape"
+	"github.com/taplake/taplake/pipeline/data/decode"
 	"github.com/taplake/taplake/pipeline/data/nonfinite"
 	"github.com/taplake/taplake/pipeline/data/numtext"
+	"github.com/taplake/taplake/pipeline/data/record"
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/pipeline/data/timetext"
 )
@@ -23,8 +25,25 @@ var (
 	notDateTime = &rules.Fault{Keyword: "format", Message: "is not a valid date-time"}
 )
 
+// briefBytes is the size up to which text is copied with what follows it, so that its length decides nothing.
+const briefBytes = 48
+
 // appendValue appends v as its column holds it, and adds a reason if it does not fit.
 func (c *Checker) appendValue(b []byte, column *cell, v tape.Value) []byte {
+	if text, from, ok := c.tape.Verbatim(v); ok && column.kind == row.String && !column.synthetic && !c.validator.Failed(v) {
+		// The usual value takes no call at all.
+		if n := len(b); len(text) <= briefBytes && cap(text) >= briefBytes && cap(b)-n >= 2+briefBytes {
+			to, source := (*[2 + briefBytes]byte)(b[n:n+2+briefBytes]), (*[briefBytes]byte)(text[:briefBytes])
+			to[0], to[1] = row.Present, byte(len(text))
+			*(*[16]byte)(to[2:]) = [16]byte(source[:])
+			*(*[16]byte)(to[18:]) = [16]byte(source[16:])
+			*(*[16]byte)(to[34:]) = [16]byte(source[32:])
+			if len(text) >= leastExcerpt && c.value.At != decode.Transcoded {
+				c.verdict.Excerpts = append(c.verdict.Excerpts, record.Excerpt{At: int32(n + 2), From: c.value.At + from, Size: int32(len(text))})
+			}
+			return b[:n+2+len(text)]
+		}
+	}
 	var misfit *rules.Fault
 	switch kind := c.tape.Kind(v); {
 	case column.kind == row.String && kind == tape.String && !column.synthetic && !c.validator.Failed(v),

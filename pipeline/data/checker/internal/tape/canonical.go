@@ -84,8 +84,14 @@ func (t *Tape) Hash(v Value) uint64 {
 			hash = Mix(hash, t.Hash(element))
 		}
 	case Object:
-		for member := range t.Children(v) {
-			hash += Mix(t.NameHash(member), t.Hash(member))
+		for member, end := v+1, t.End(v); member < end; {
+			tok := &t.tokens[member]
+			if tok.kind == String { // which spares most members a call
+				hash += Mix(tok.nameHash, xxh3.Hash(t.buf[tok.start:tok.end]))
+			} else {
+				hash += Mix(tok.nameHash, t.Hash(member))
+			}
+			member = tok.next
 		}
 	}
 	return hash

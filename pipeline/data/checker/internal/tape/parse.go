@@ -178,8 +178,19 @@ func (t *Tape) object(v Value, i, depth int) int {
 			return failed
 		}
 		names, previous = names+tok.nameHash, tok.nameHash
-		if i = t.value(skipSpace(b, i), depth); i == failed {
+		if i = skipSpace(b, i); b[i] != '"' {
+			i = t.value(i, depth)
+		} else if end := plainEnd(b, i+1); b[end] == '"' { // most members are such strings, and two calls would double their cost
+			tok.kind, tok.next, tok.start, tok.end, i = String, Value(len(t.tokens)), int32(i+1), int32(end), end+1
+		} else {
+			tok.kind, tok.next = String, Value(len(t.tokens))
+			tok.start, tok.end, i = t.decode(i+1, end)
+		}
+		if i == failed {
 			return failed
+		}
+		if b[i] == ',' {
+			continue
 		}
 		if i = skipSpace(b, i); b[i] == '}' {
 			t.findRepeats(v, names)

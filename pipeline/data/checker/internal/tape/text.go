@@ -65,6 +65,12 @@ func (t *Tape) decode(i, j int) (start, end int32, next int) {
 // Run is Size bytes that begin At a place in a value's Text, and were read From one in the document.
 type Run struct{ At, From, Size int32 }
 
+// Verbatim gives the Text of a string, and where the document as it was given has it, if it has all of it in one piece.
+func (t *Tape) Verbatim(v Value) (text []byte, from int32, ok bool) {
+	tok := &t.tokens[v]
+	return t.buf[tok.start:tok.end], tok.start, tok.kind == String && int(tok.start) < t.size && !t.replaced
+}
+
 // Runs yields the parts of Text that stand in the document as it was given.
 func (t *Tape) Runs(v Value) iter.Seq[Run] {
 	return func(yield func(Run) bool) {
