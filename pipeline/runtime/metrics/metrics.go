@@ -57,3 +57,12 @@ func New() *Set {
 		IndexBytes: gauge("index_bytes", "Memory that a shard's index holds.", "tap", "shard"),
 	}
 }
+
+// Forget deletes what has been counted for a tap that is gone. Gauges are deleted by whoever sets them.
+func (s *Set) Forget(tap string) {
+	for _, family := range []*prometheus.MetricVec{
+		s.Records.MetricVec, s.Bytes.MetricVec, s.Errors.MetricVec, s.Quarantined.MetricVec, s.Erased.MetricVec, s.CommitSeconds.MetricVec,
+	} {
+		family.DeletePartialMatch(prometheus.Labels{"tap": tap})
+	}
+}

@@ -35,3 +35,17 @@ func TestTheCachesOfATapGoWithIt(t *testing.T) {
 	r.Env.ClearCachesNow(t.Context(), dir)
 	rig.SameLines(t, "once the stages have ended", left(), kept...)
 }
+
+func TestTheMetricsOfATapGoWithIt(t *testing.T) {
+	r := rig.New(t)
+	stays, goes := rig.AddTap(t, r.DB, r.Env, &tableplan.Tap{Name: "a"}, 1), rig.AddTap(t, r.DB, r.Env, &tableplan.Tap{Name: "b"}, 1)
+	r.Must(r.Env.Taps.Refresh(t.Context()))
+	records := r.Env.Metrics.Records
+	records.WithLabelValues("merge", stays.Label()).Inc()
+	records.WithLabelValues("merge", goes.Label()).Inc()
+	r.Must(r.DB.Taps.Retire(t.Context(), goes.ID))
+	r.Must(r.Env.Taps.Refresh(t.Context()))
+	if records.DeleteLabelValues("merge", goes.Label()) || !records.DeleteLabelValues("merge", stays.Label()) {
+		t.Error("only the tap that is left should have a series")
+	}
+}

@@ -55,7 +55,7 @@ type Env struct {
 func Start(ctx context.Context, o Options) (*Env, error) {
 	o.SessionTimeout = cmp.Or(o.SessionTimeout, DefaultSessionTimeout)
 	o.Poll = cmp.Or(o.Poll, 3*time.Second)
-	env := &Env{Options: o, Taps: newRegistry(o.DB), Notices: newNotices(o.Bus, o.Log), groups: map[string]*groupState{}}
+	env := &Env{Options: o, Taps: newRegistry(o.DB, o.Metrics), Notices: newNotices(o.Bus, o.Log), groups: map[string]*groupState{}}
 	ends, err := env.Notices.prepare(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("prepare the internal topics: %w", err)

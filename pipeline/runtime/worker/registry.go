@@ -9,13 +9,15 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/runtime/metrics"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 )
 
 // Registry is this process's copy of the taps, a moment behind the database. It does not follow
 // LastError and CommitSeq, which change all the time: read those from the database.
 type Registry struct {
-	db *control.DB
+	db      *control.DB
+	metrics *metrics.Set
 	// refreshing keeps an earlier read from overwriting a later one.
 	refreshing chan struct{}
 
@@ -35,8 +37,8 @@ type planKey struct {
 
 const refreshTimeout = 10 * time.Second
 
-func newRegistry(db *control.DB) *Registry {
-	return &Registry{db: db, refreshing: make(chan struct{}, 1), changed: make(chan struct{}), plans: map[planKey]*tableplan.Tap{}}
+func newRegistry(db *control.DB, m *metrics.Set) *Registry {
+	return &Registry{db: db, metrics: m, refreshing: make(chan struct{}, 1), changed: make(chan struct{}), plans: map[planKey]*tableplan.Tap{}}
 }
 
 // All lists the taps of every workspace. The slice is shared: do not change it.
@@ -119,6 +121,7 @@ func (r *Registry) replace(taps []control.Tap, workspaces []string) {
 	if slices.Equal(taps, r.taps) && slices.Equal(workspaces, r.workspaces) {
 		return
 	}
+	r.forgetSeries(taps)
 	r.workspaces = workspaces
 	r.taps, r.byID = taps, make(map[string]control.Tap, len(taps))
 	for _, t := range taps {
@@ -131,6 +134,19 @@ func (r *Registry) replace(taps []control.Tap, workspaces []string) {
 	}
 	close(r.changed)
 	r.changed = make(chan struct{})
+}
+
+// forgetSeries deletes the metrics of the names that no tap has any more.
+func (r *Registry) forgetSeries(now []control.Tap) {
+	named := map[string]bool{}
+	for _, t := range now {
+		named[t.Label()] = true
+	}
+	for _, t := range r.taps {
+		if !named[t.Label()] {
+			r.metrics.Forget(t.Label())
+		}
+	}
 }
 
 func (r *Registry) follow(ctx context.Context, changes <-chan Notice, poll time.Duration, log *zap.Logger) {

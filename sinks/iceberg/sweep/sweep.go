@@ -62,7 +62,11 @@ func (s *sweep) run(ctx context.Context, body []byte) (err error) {
 	if err := s.sweepState(ctx); err != nil {
 		failures, failed = append(failures, err), append(failed, s.stateFolder())
 	}
-	return errors.Join(append(failures, s.endPurges(ctx, failed), s.sweepDrops(ctx))...)
+	// An erasure may wait for the key logs of a tap that has been dropped since.
+	if err := s.sweepDrops(ctx); err != nil {
+		failures, failed = append(failures, err), append(failed, s.stateFolder())
+	}
+	return errors.Join(append(failures, s.endPurges(ctx, failed))...)
 }
 
 // holdsTables reports whether a folder is where taplake puts tables, below a workspace's own.
