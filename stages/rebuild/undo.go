@@ -158,33 +158,32 @@ func queueUndo(ctx context.Context, tx control.Store, all control.Rebuilds, u *c
 	return tx.Undos.Save(ctx, u)
 }
 
-// RevertUndo has the messages of an undo count again; announce the tap afterwards. One that has yet to take effect is
-// only called off. It reports whether that changed anything.
+// RevertUndo has the messages of an undo count again; announce the tap afterwards. It reports whether that changed anything.
 func RevertUndo(ctx context.Context, tx control.Store, tapID, id string) (u control.Undo, changed bool, err error) {
 	all, err := tx.Rebuilds.Lock(ctx, tapID)
 	if err != nil {
 		return u, false, err
 	}
-	if u, err = tx.Undos.Get(ctx, id); err != nil || !Revertible(&u) {
+	if u, err = tx.Undos.Get(ctx, id); err != nil || !revertible(&u) {
 		return u, false, err
 	}
-	if u.Rebuilding() {
-		r := all.Find(func(r *control.Rebuild) bool { return r.ID == u.RebuildID })
-		if err := tx.Rebuilds.Move(ctx, r, control.Aborted, "its undo was reverted"); err != nil {
-			return u, false, err
-		}
-		u.RebuildState = r.State
+	if u.Next, u.Waiting = nil, false; !u.Rebuilding() {
+		return u, true, queueUndo(ctx, tx, all, &u)
 	}
-	if u.Waiting = false; !u.InForce {
-		u.RevertedAt = time.Now().UnixMilli()
-		return u, true, tx.Undos.Save(ctx, &u)
+	// Its rebuild starts again as the revert's. It is not aborted, since the plan stage may have given it a field to hide too.
+	r := all.Find(func(r *control.Rebuild) bool { return r.ID == u.RebuildID })
+	if r.BuiltPlan, r.FirstPlan, r.AcceptLoss, r.Attempt = 0, 0, false, r.Attempt+1; r.State == control.Halted {
+		err = tx.Rebuilds.Move(ctx, r, control.Approved, "")
+	} else {
+		err = tx.Rebuilds.Save(ctx, r)
 	}
-	u.Next = nil
-	return u, true, queueUndo(ctx, tx, all, &u)
+	if u.RebuildState = r.State; err != nil {
+		return u, false, err
+	}
+	return u, true, tx.Undos.Save(ctx, &u)
 }
 
-// Revertible reports whether a revert has anything to do for an undo.
-func Revertible(u *control.Undo) bool {
+func revertible(u *control.Undo) bool {
 	if u.Rebuilding() {
 		return u.Next != nil
 	}

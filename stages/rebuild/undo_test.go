@@ -3,6 +3,8 @@ package rebuild_test
 import (
 	"encoding/json"
 	"fmt"
+	"math"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/taplake/taplake/stages/check"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/rebuild"
+	"github.com/taplake/taplake/test/changetest"
 	"github.com/taplake/taplake/test/rig"
 )
 
@@ -265,6 +268,31 @@ func TestAnUndoHaltsForOtherRowsThanItsOwn(t *testing.T) {
 	halted := r.reach(r.beginUndo(ofOffsets(1, 1)).RebuildID, control.Halted)
 	rig.Same(t, "its losses", halted.Outcome.Losses, []control.Loss{{Table: "t", Lost: 1, Of: 2}})
 	r.want("c.t", "id", "a", "forgotten", "junk")
+}
+
+func TestAnUndoOfATruncateBringsItsRowsBack(t *testing.T) {
+	t.Parallel()
+	s := &streamed{fixture: newFixture(t), source: changetest.New(rand.New(rand.NewPCG(1, 20)), 3), kind: "changelog", table: changetest.Shape{Key: "id"}, shards: 2}
+	s.Must(s.Bus.EnsureTopics(t.Context(), bus.TopicSpec{Name: "db.t", Partitions: 3}))
+	s.Start(rebuild.Name)
+	s.declare()
+	s.change(100)
+	s.compare()
+	tap := s.Tap("c.t")
+	before := s.stable(tap.Table("t"))
+	ends, err := check.Ends(t.Context(), s.Env, tap)
+	s.Must(err)
+	var later control.Selector
+	for partition := range 3 {
+		later.Offsets = append(later.Offsets, control.OffsetRange{Partition: partition, From: ends[partition], To: math.MaxInt64})
+	}
+	s.source.Truncate()
+	s.change(10)
+	s.compare()
+	u := s.undo(later)
+	rig.SameLines(t, "the rows", s.stable(tap.Table("t")), before...)
+	s.revert(u)
+	s.compare()
 }
 
 func TestAnUndoByTimeSeesTheVersionsThatDidNotMatch(t *testing.T) {

@@ -33,6 +33,7 @@ func (r *Replay) Restamp(ctx context.Context, v *View, frozen control.Clock) (er
 		}
 	}
 	c := r.stamps
+	c.Suspects = r.undone.suspects
 	defer func() { err = errors.Join(err, c.Close()) }()
 	c.Serving = stamps.Side{Plan: v.plan.As(r.plan), Metadata: func(name string) string { return v.metadata[v.Tap.Table(name)] }}
 	if c.Built, err = r.built(ctx); err != nil {

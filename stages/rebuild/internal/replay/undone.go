@@ -11,6 +11,7 @@ import (
 	"github.com/taplake/taplake/pipeline/data/record"
 	"github.com/taplake/taplake/pipeline/data/sources"
 	"github.com/taplake/taplake/sinks/shard"
+	"github.com/taplake/taplake/stages/rebuild/internal/stamps"
 )
 
 // undone keeps the messages of a tap's undos out of a replay, together with the traces that they left on other messages.
@@ -30,6 +31,8 @@ type undone struct {
 	endings []control.Ending
 	// excusedFrom is the loaded_at from which the rebuild may lose any row, as loads now delete others than they did.
 	excusedFrom int64
+	// suspects has the keys that this attempt has excused.
+	suspects stamps.Suspects
 }
 
 // storedUndone is what a checkpoint keeps of undone.
@@ -125,6 +128,7 @@ func (r *Replay) excuse(ctx context.Context, m *message) error {
 		return err
 	}
 	r.undone.Truncates = r.undone.Truncates || v.Kind == record.Truncate && !r.undone.own.InForce
+	r.undone.suspects.Add(v.Key)
 	r.lineage.put(excusedEntry, nil, v.Key, [3][]byte{})
 	return nil
 }

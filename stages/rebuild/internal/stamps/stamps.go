@@ -12,6 +12,7 @@ package stamps
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/zeebo/xxh3"
 	"golang.org/x/sync/errgroup"
@@ -34,6 +35,8 @@ type Comparison struct {
 	Damaged func(error) bool
 	// CompleteUntil is the frozen watermark, and Now a time after it.
 	CompleteUntil, Now int64
+	// Suspects only saves time. If it has every key whose rows differ, the tables are read once and not twice.
+	Suspects Suspects
 
 	// differs has the parts of the keys in which the two may differ.
 	differs *[parts]bool
@@ -54,6 +57,19 @@ type Side struct {
 const parts = 1 << 18
 
 func partOf(key []byte) uint64 { return xxh3.Hash(key) % parts }
+
+// Suspects is keys whose rows are expected to differ.
+type Suspects struct{ parts *[parts]bool }
+
+// Add adds a key.
+func (s *Suspects) Add(key []byte) {
+	if s.parts == nil {
+		s.parts = new([parts]bool)
+	}
+	s.parts[partOf(key)] = true
+}
+
+func (s Suspects) has(part uint64) bool { return s.parts != nil && s.parts[part] }
 
 func (c *Comparison) markDifferent(part uint64) {
 	if c.differs == nil {
@@ -121,47 +137,54 @@ const (
 )
 
 func (c *Comparison) compare(ctx context.Context, name string, built, serving []projection) (shard.Moves, error) {
-	sums := [2][]uint64{make([]uint64, parts), make([]uint64, parts)}
-	sum := func(sums []uint64) func(*stored) error {
-		return func(r *stored) error {
-			sums[partOf(r.key)] += xxh3.HashSeed(r.content, r.table^uint64(r.loadedAt))
-			return nil
-		}
+	versions := c.open(name)
+	var gathering sync.Mutex
+	gather := func(r *stored, in uint64, content int) error {
+		gathering.Lock()
+		defer gathering.Unlock()
+		id := digestOf(r.key, r.loadedAt)
+		v := versions.get(id)
+		v[loadedAt], v[arrivedAt], v[part] = uint64(r.loadedAt), uint64(r.arrivedAt), in
+		v[content] += xxh3.HashSeed(r.content, r.table)
+		return versions.put(id, v)
 	}
-	group, groupCtx := errgroup.WithContext(ctx)
-	group.Go(func() error { return c.read(groupCtx, c.Built, built, sum(sums[0])) })
-	group.Go(func() error { return c.passOver(c.read(groupCtx, c.Serving, serving, sum(sums[1]))) })
-	if err := group.Wait(); err != nil {
+	readBoth := func(visit func(r *stored, in uint64, content int) error) error {
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error {
+			return c.read(ctx, c.Built, built, func(r *stored) error { return visit(r, partOf(r.key), builtContent) })
+		})
+		group.Go(func() error {
+			return c.passOver(c.read(ctx, c.Serving, serving, func(r *stored) error { return visit(r, partOf(r.key), servingContent) }))
+		})
+		return group.Wait()
+	}
+	sums := [...][]uint64{builtContent: make([]uint64, parts), servingContent: make([]uint64, parts)}
+	err := readBoth(func(r *stored, in uint64, content int) error {
+		if sums[content][in] += xxh3.HashSeed(r.content, r.table^uint64(r.loadedAt)); c.Suspects.has(in) {
+			return gather(r, in, content)
+		}
+		return nil
+	})
+	if err != nil {
 		return nil, err
 	}
-	differ := false
+	differs := func(part uint64) bool { return sums[builtContent][part] != sums[servingContent][part] }
+	differ, unexpected := false, false
 	for i := range uint64(parts) {
-		if sums[0][i] != sums[1][i] {
-			differ = true
+		if differs(i) {
+			differ, unexpected = true, unexpected || !c.Suspects.has(i)
 			c.markDifferent(i)
 		}
 	}
-	if !differ {
-		return nil, nil
-	}
-	versions := c.open(name)
-	gather := func(content int) func(*stored) error {
-		return func(r *stored) error {
-			in := partOf(r.key)
-			if sums[0][in] == sums[1][in] {
-				return nil
+	if unexpected {
+		err = readBoth(func(r *stored, in uint64, content int) error {
+			if differs(in) && !c.Suspects.has(in) {
+				return gather(r, in, content)
 			}
-			id := digestOf(r.key, r.loadedAt)
-			v := versions.get(id)
-			v[loadedAt], v[arrivedAt], v[part] = uint64(r.loadedAt), uint64(r.arrivedAt), in
-			v[content] += xxh3.HashSeed(r.content, r.table)
-			return versions.put(id, v)
-		}
+			return nil
+		})
 	}
-	if err := c.read(ctx, c.Built, built, gather(builtContent)); err != nil {
-		return nil, err
-	}
-	if err := c.passOver(c.read(ctx, c.Serving, serving, gather(servingContent))); err != nil {
+	if err != nil || !differ {
 		return nil, err
 	}
 	return c.match(versions, name)
