@@ -298,7 +298,7 @@ func (d *draft) stage(at int64, extra map[string]string) error {
 	if d.next.metadata, err = t.withSnapshot(snapshot); err != nil {
 		return permanent{err}
 	}
-	metadata, err := json.Marshal(d.next.metadata)
+	metadata, err := encodeMetadata(d.next.metadata)
 	if err == nil {
 		err = errors.Join(t.session.uploads.startBytes(snapshot.ManifestList, list.Bytes()), t.session.uploads.startBytes(d.next.location, metadata))
 	}
