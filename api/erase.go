@@ -7,10 +7,14 @@ import (
 	"slices"
 	"strings"
 
+	"go.uber.org/zap"
+
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
+	"github.com/taplake/taplake/pipeline/spec/plugin"
 	"github.com/taplake/taplake/sinks/erasure"
+	"github.com/taplake/taplake/stages/sync"
 )
 
 // Keys and emails come only in bodies, since proxies log URLs. No reply and no error quotes one.
@@ -133,9 +137,32 @@ func (c *Call) erase(requests []erasure.Request, confirm bool, why string) (Eras
 		for _, f := range findings {
 			c.Announce(c, f.Tap.ID)
 			c.Notices.Send(c, worker.Notice{Kind: worker.Erasing, TapID: f.Tap.ID})
+			if err := c.veilParents(f.Tap); err != nil { // the erasure is stored all the same, and the next sync does this too
+				c.Log.Warn("could not take erased keys out of a sync's mark", zap.Error(err))
+			}
 		}
 		return reply, nil
 	}
+}
+
+// tapsBelow lists the taps whose records are read under a tap's, and gives their plugin.
+func (c *Call) tapsBelow(tap control.Tap) ([]control.Tap, *plugin.Plugin, error) {
+	connection, err := c.serving(tap.ConnectionID)
+	if err != nil {
+		return nil, nil, err
+	}
+	taps, err := c.DB.Taps.List(c, c.Workspace)
+	return slices.DeleteFunc(taps, func(t control.Tap) bool {
+		return t.ConnectionID != tap.ConnectionID || !slices.Contains(sync.Above(connection.plugin, t.Name), tap.Name)
+	}), connection.plugin, err
+}
+
+func (c *Call) veilParents(tap control.Tap) error {
+	below, p, err := c.tapsBelow(tap)
+	for _, child := range below {
+		err = errors.Join(err, sync.VeilErased(c, c.Lake, child, p))
+	}
+	return err
 }
 
 func (c *Call) findErased(requests []erasure.Request) (reply Erased, findings []*erasure.Findings, _ error) {
@@ -166,6 +193,13 @@ func (c *Call) erasureNotes(tap control.Tap, requests []erasure.Request) (notes 
 	}
 	if r := rebuilds.Find(func(r *control.Rebuild) bool { return r.Generation > 0 && (r.State.Runs() || r.State.Waits()) }); r != nil {
 		notes = append(notes, fmt.Sprintf("The rebuild %s of %s starts over.", r.ID, path))
+	}
+	below, _, err := c.tapsBelow(tap)
+	if err != nil {
+		return nil, err
+	}
+	for _, child := range below {
+		notes = append(notes, fmt.Sprintf("%s.%s keeps the records that it has read under these keys, until you erase them by their own.", child.Connection, child.Name))
 	}
 	if !tap.Attached {
 		return notes, nil
@@ -232,7 +266,7 @@ func forgetErasure(c *Call, in ForgetRequest) (reply Forgotten, err error) {
 	if err != nil {
 		return reply, err
 	}
-	parts = slices.DeleteFunc(parts, func(e control.Erasure) bool { return e.Listed == 0 || c.wasDropped(e.TapID) })
+	parts = slices.DeleteFunc(parts, func(e control.Erasure) bool { return e.Listed == 0 })
 	slices.SortFunc(parts, func(a, b control.Erasure) int { return strings.Compare(a.TapID, b.TapID) }) // for the order of locks
 	changes := make([]*erasure.Relisting, len(parts))
 	for i, e := range parts {

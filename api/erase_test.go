@@ -5,9 +5,11 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 
 	"github.com/taplake/taplake/api"
@@ -339,4 +341,49 @@ func TestErasingAPersonTakesTheirAccountsAndWhatTheyOwn(t *testing.T) {
 	_, audit := f.raw(http.MethodGet, "/api/audit", "")
 	holds(t, "the audit log", audit, "of one person", true)
 	holds(t, "the audit log", strings.ToLower(audit), erasedWord, false)
+}
+
+func TestASyncKeepsNoErasedParentsKeyAndStillKeepsItsRows(t *testing.T) {
+	f := newFixture(t)
+	var failing atomic.Bool
+	source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+		switch {
+		case req.URL.Path == "/p":
+			fmt.Fprint(w, `[{"id": "quokka", "n": 1}, {"id": "walrus", "n": 2}]`)
+		case req.URL.Path == "/1" && failing.Load():
+			w.WriteHeader(http.StatusBadRequest)
+		default:
+			fmt.Fprintf(w, `[{"id": %q}]`, req.URL.Path)
+		}
+	}))
+	t.Cleanup(source.Close)
+	call(f, api.Apply, api.ApplyRequest{Plugin: fmt.Appendf(nil, `{"slug": "src", "taps": [
+		{"name": "p", "schema": %[2]s, "transportOptions": [{"apiType": "rest", "restConfig": {"baseUrl": %[1]q, "path": "/p"}}]},
+		{"name": "t", "schema": %[2]s, "parent": "p", "deletionSemantics": "by_absence",
+			"transportOptions": [{"apiType": "rest", "restConfig": {"baseUrl": %[1]q, "path": "/{{parent.n}}"}}]}]}`, source.URL, schemaOf(""))})
+	expectMark := func(hasKey bool) {
+		t.Helper()
+		mark, err := f.DB.Syncs.Mark(t.Context(), f.Tap("src.t").ID)
+		f.Must(err)
+		holds(t, "the mark", string(mark), erasedWord, hasKey)
+	}
+	syncsTo(f.Rig, "", "/1", "/2")
+	expectMark(true)
+	erased := call(f, api.EraseKeys, api.KeysRequest{TapPath: api.TapPath{Connection: "src", Tap: "p"}, Keys: []string{erasedWord}, Confirm: true})
+	holds(t, "the notes", strings.Join(erased.Notes, "\n"), "src.t keeps the records", true)
+	expectMark(false)
+	failing.Store(true)
+	syncsTo(f.Rig, `p "#`, "/1", "/2")
+	expectMark(false)
+}
+
+func TestADropEndsAnErasureThatWaits(t *testing.T) {
+	f := newFixture(t)
+	f.applyOrders("")
+	f.Stop(merge.Name)
+	erased := call(f, api.EraseKeys, keysOf(true, "a"))
+	call(f, api.DropTap, api.TapDropRequest{TapPath: orders, Confirm: true})
+	f.awaitErasure(erased)
+	status := call(f, api.GetErasure, api.ByID{ID: erased.ID})
+	rig.Same(t, "the erasure", []any{status.State, status.Taps[0].Listed}, []any{"purging", int64(0)})
 }

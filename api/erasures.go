@@ -148,7 +148,7 @@ func awaitErasure(c *Call, in ErasureWait) (Waited, error) {
 		if err != nil {
 			return Waited{}, err
 		}
-		at := slices.IndexFunc(parts, func(e control.Erasure) bool { return e.RemovedAt == 0 && !c.wasDropped(e.TapID) })
+		at := slices.IndexFunc(parts, func(e control.Erasure) bool { return e.RemovedAt == 0 })
 		if at < 0 {
 			return c.awaitFollowers(parts)
 		}

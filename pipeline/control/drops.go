@@ -73,6 +73,9 @@ func (s DropStore) Take(ctx context.Context, h Holdings, writerMark string) (d D
 	if err := s.fence(ctx, &d, whole); err != nil {
 		return d, err
 	}
+	if err := ErasureStore(s).finishPending(ctx, d.Taps); err != nil {
+		return d, err
+	}
 	if d.Secrets, err = s.selectAmong(ctx, `SELECT secret FROM erasure_lists WHERE`, "tap_id", d.TapIDs()); err != nil {
 		return d, err
 	}

@@ -20,7 +20,7 @@ type Erasure struct {
 	Keys, Messages int64
 	// Listed is how many of its keys are still kept out, and Dropped how many later messages that has cost.
 	Listed, Dropped int64
-	// Failure says why the shards of a tap that does not run could not do their part.
+	// Failure says why a shard could not do their part.
 	Failure string
 }
 
@@ -157,6 +157,30 @@ func (s ErasureStore) NoteShard(ctx context.Context, t Tap, number int64) error 
 	if err != nil || done < t.Shards {
 		return err
 	}
+	if err := s.finish(ctx, t, number); err != nil {
+		return err
+	}
+	return s.touch(ctx, t.ID)
+}
+
+// finishPending ends the erasures of taps that are being dropped, which takes the rows in their place.
+func (s ErasureStore) finishPending(ctx context.Context, taps []Tap) error {
+	for _, t := range taps {
+		pending, err := s.Pending(ctx, t.ID)
+		for i := 0; i < len(pending) && err == nil; i++ {
+			err = s.finish(ctx, t, pending[i].Number)
+		}
+		if err == nil {
+			err = s.exec(ctx, `UPDATE erasures SET listed = 0 WHERE tap_id = $1`, t.ID)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (s ErasureStore) finish(ctx context.Context, t Tap, number int64) error {
 	id, err := one(ctx, s.conn, "erasure", itself[string], `UPDATE erasures SET removed_at = $3, failure = ''
 		WHERE tap_id = $1 AND number = $2 RETURNING id`, t.ID, number, time.Now().UnixMilli())
 	if err == nil {
@@ -165,10 +189,7 @@ func (s ErasureStore) NoteShard(ctx context.Context, t Tap, number int64) error 
 	if err != nil {
 		return err
 	}
-	if err := s.exec(ctx, `UPDATE erased_keys SET places = NULL WHERE tap_id = $1 AND number = $2`, t.ID, number); err != nil {
-		return err
-	}
-	return s.touch(ctx, t.ID)
+	return s.exec(ctx, `UPDATE erased_keys SET places = NULL WHERE tap_id = $1 AND number = $2`, t.ID, number)
 }
 
 // NoteFailure sets the Failure of a tap's pending erasures.

@@ -175,6 +175,11 @@ func (s SyncStore) SetMark(ctx context.Context, tapID string, body []byte, unset
 		tapID, string(body), string(offsets))
 }
 
+// ReplaceMark changes a mark's body. It returns ErrConflict if that is no longer old.
+func (s SyncStore) ReplaceMark(ctx context.Context, tapID string, old, body []byte) error {
+	return s.execOr(ctx, ErrConflict, `UPDATE sync_marks SET body = $3 WHERE tap_id = $1 AND body = $2`, tapID, string(old), string(body))
+}
+
 // Unsettled gives, by partition, the offset from which the next sync needs a tap's topic, to see which
 // events are already sent. It is empty if it needs none.
 func (s SyncStore) Unsettled(ctx context.Context, tapID string) (offsets []int64, err error) {

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"iter"
 	"math"
+	"strings"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/taplake/taplake/pipeline/data/record"
+	"github.com/taplake/taplake/sinks/erasure"
 )
 
 // paths yields a parent's path, and each path above it.
@@ -27,6 +29,8 @@ type unread struct {
 	parents   map[string]int64
 	earliest  int64
 	anyFrozen bool
+	// veiled has those in whose paths a hash stands for a key, with hashes for all keys. Rows from before the key was erased name it.
+	veiled map[string]int64
 }
 
 // frozen is the time of a parent that cannot go out of date.
@@ -34,7 +38,7 @@ const frozen = math.MaxInt64
 
 func unreadOf(end record.LoadEnd) (u unread) {
 	if len(end.Unread) > 0 {
-		u = unread{map[string]int64{}, frozen, false}
+		u = unread{map[string]int64{}, frozen, false, map[string]int64{}}
 	}
 	for _, entry := range end.Unread {
 		if entry.Frozen {
@@ -42,10 +46,15 @@ func unreadOf(end record.LoadEnd) (u unread) {
 		}
 		if since, twice := u.parents[entry.Parent]; !twice || entry.Since < since {
 			u.parents[entry.Parent], u.earliest = entry.Since, min(u.earliest, entry.Since)
+			if strings.Contains(entry.Parent, "#") {
+				u.veiled[allVeiled(entry.Parent)] = entry.Since
+			}
 		}
 	}
 	return u
 }
+
+func allVeiled(path string) string { return erasure.Veil(path, func(int, string) bool { return true }) }
 
 // since reports whether the keys of a parent are unread, and since when. Those of no known parent may be any one's.
 func (u unread) since(parent []byte) (since int64, covered bool) {
@@ -54,7 +63,11 @@ func (u unread) since(parent []byte) (since int64, covered bool) {
 	}
 	since, covered = u.parents[""]
 	for path := range paths(parent) {
-		if at, found := u.parents[string(path)]; found && (!covered || at < since) {
+		at, found := u.parents[string(path)]
+		if !found && len(u.veiled) > 0 {
+			at, found = u.veiled[allVeiled(string(path))]
+		}
+		if found && (!covered || at < since) {
 			since, covered = at, true
 		}
 	}

@@ -70,7 +70,11 @@ func (s *stage) attempt(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*beatEvery)
 	defer cancel()
 	_, noted := change(ctx, s.DB, id, func(tx control.Store, r *control.Rebuild, _ control.Rebuilds) error {
-		if r.Attempt != a.rebuild.Attempt || !r.State.Leads(control.Failed) {
+		if r.Attempt != a.rebuild.Attempt {
+			err = nil // it was fenced off, and may have failed for that
+			return nil
+		}
+		if !r.State.Leads(control.Failed) {
 			return nil
 		}
 		if err := tx.Clocks.Thaw(ctx, r); err != nil {

@@ -30,6 +30,7 @@ type run struct {
 	*stage
 	sync     control.Sync
 	tap      control.Tap
+	plugin   *plugin.Plugin // nil until the job is known
 	slot     *slot
 	progress source.Progress
 	// topicEnds has, on an event tap, where its topic ended when the sync began.
@@ -51,6 +52,11 @@ func (r *run) execute(ctx context.Context) {
 	defer cancel()
 	if err = r.finish(ctx, end, outcome); err == nil && end.Ended {
 		r.env.Notices.Send(ctx, worker.Notice{Kind: worker.Changed, TapID: end.TapID}) // what had gone stale opens again
+	}
+	if err == nil && r.plugin != nil { // a parent may have been erased while it ran
+		if err := VeilErased(ctx, r.options.Lake, r.tap, r.plugin); err != nil {
+			r.log().Warn("could not take erased keys out of the mark", zap.Error(err))
+		}
 	}
 	switch {
 	case errors.Is(err, control.ErrFenced):
@@ -186,7 +192,12 @@ func (r *run) job(ctx context.Context) (job source.Job, err error) {
 	if err := r.noteUndos(ctx, &job); err != nil {
 		return job, err
 	}
+	if job.Erased, err = erasedParents(ctx, r.options.Lake, r.tap, p); err != nil {
+		return job, err
+	}
 	job.Mark, err = StoredMark(ctx, r.env.DB, r.tap.ID)
+	job.Mark.Veil(job.Erased)
+	r.plugin = p
 	return job, err
 }
 

@@ -467,19 +467,23 @@ func (r *Replay) Losses(ctx context.Context, v *View) (_ []control.Loss, compare
 	if err != nil {
 		return nil, 0, err
 	}
-	index, _ := r.Indexes.Open(r.Target.ID+".losses", "")
 	var excused int64
+	before := losses.Side{Plan: v.plan.As(r.plan), Metadata: func(name string) string { return v.metadata[v.Tap.Table(name)] }, Group: r.groupUnlessExcused(&excused)}
+	erased, err := r.excuseErased(ctx, v, &before)
+	if err != nil {
+		return nil, 0, err
+	}
+	index, _ := r.Indexes.Open(r.Target.ID+".losses", "")
 	found, compared, err := losses.Count(ctx, losses.Comparison{
-		Store: r.Lake.Objects, Index: index, Horizon: v.horizon,
-		Before: losses.Side{Plan: v.plan.As(r.plan), Metadata: func(name string) string { return v.metadata[v.Tap.Table(name)] }, Group: r.groupUnlessExcused(&excused)},
-		After:  losses.Side{Plan: r.plan, Metadata: func(name string) string { return built[r.Target.Aside(r.Target.Table(name))] }, Group: r.lineage.groupAfter},
+		Store: r.Lake.Objects, Index: index, Horizon: v.horizon, Before: before,
+		After: losses.Side{Plan: r.plan, Metadata: func(name string) string { return built[r.Target.Aside(r.Target.Table(name))] }, Group: r.lineage.groupAfter},
 		// Without approval no value is judged anew, and a record that is let in may well have fewer.
 		RowsOnly: r.Rebuild.Cause == control.CauseAutomatic,
 	})
 	compared += excused
 	// A rebuild is how damaged tables are mended. Then only the shards' own counts are left to compare.
 	if errors.Is(err, losses.ErrUnreadable) && (r.Rebuild.AcceptLoss || errors.Is(err, objects.ErrNotFound)) {
-		loss := control.Loss{Table: v.plan.Main().Name, Lost: v.Rows, Of: v.Rows}
+		loss := control.Loss{Table: v.plan.Main().Name, Lost: v.Rows - erased, Of: v.Rows}
 		for _, s := range r.shards {
 			loss.Lost -= s.Progress().Rows
 		}

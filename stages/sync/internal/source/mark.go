@@ -3,9 +3,11 @@ package source
 import (
 	"cmp"
 	"encoding/json"
+	"maps"
 	"slices"
 	"time"
 
+	"github.com/taplake/taplake/sinks/erasure"
 	"github.com/taplake/taplake/stages/sync/internal/transport"
 )
 
@@ -89,6 +91,20 @@ func (m Mark) Furthest() transport.Position {
 		furthest = later(furthest, p.Watermark)
 	}
 	return furthest
+}
+
+// Veil gives parents whose keys have been erased the IDs that a sync now gives them, and reports whether there were any.
+func (m *Mark) Veil(erased func(depth int, key string) bool) (changed bool) {
+	if erased == nil {
+		return false
+	}
+	for id, p := range maps.Clone(m.Parents) {
+		if veiled := erasure.Veil(id, erased); veiled != id {
+			delete(m.Parents, id)
+			m.Parents[veiled], changed = p, true
+		}
+	}
+	return changed
 }
 
 // Unread lists the IDs of the parents that failed, were skipped or have gone, the longest unread first.

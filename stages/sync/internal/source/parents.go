@@ -18,6 +18,7 @@ import (
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/spec/plugin"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
+	"github.com/taplake/taplake/sinks/erasure"
 	"github.com/taplake/taplake/stages/sync/internal/jsonpath"
 	"github.com/taplake/taplake/stages/sync/internal/transport"
 )
@@ -166,6 +167,7 @@ type picker struct {
 	tap, above *plugin.Tap
 	// key, asked and given are paths in a parent's record: to its key, to what requests take, and to that and its context.
 	key, asked, given []string
+	erased            func(depth int, key string) bool // or nil
 
 	mu   sync.Mutex
 	seen map[xxh3.Uint128]struct{}
@@ -173,7 +175,7 @@ type picker struct {
 }
 
 func (r *run) newPicker(tap, above *plugin.Tap) *picker {
-	k := &picker{tap: tap, above: above, key: r.identity(above), seen: map[xxh3.Uint128]struct{}{}, ids: map[uint64]struct{}{}}
+	k := &picker{tap: tap, above: above, key: r.identity(above), erased: r.Erased, seen: map[xxh3.Uint128]struct{}{}, ids: map[uint64]struct{}{}}
 	for _, placeholder := range plugin.PlaceholdersIn([]any{tap.TransportOptions, tap.Sync, r.Plugin.Auth}) {
 		if placeholder.Root == plugin.RootParent {
 			k.asked = append(k.asked, placeholder.Path)
@@ -244,6 +246,9 @@ func (k *picker) pick(grandparent parent, record []byte) (parent, bool) {
 	return p, true
 }
 
+// depth is how many parents lead to p, with itself.
+func (p parent) depth() int { return min(len(p.id), 1) + strings.Count(p.id, "/") }
+
 // name gives a parent its ID and its name. Only its key is spelled out: another field may hold a credential.
 func (k *picker) name(p *parent, grandparent parent) {
 	var parts []string
@@ -254,6 +259,9 @@ func (k *picker) name(p *parent, grandparent parent) {
 	switch p.id = url.PathEscape(key); {
 	case strings.Trim(key, ",") == "":
 		p.id = fmt.Sprintf("#%016x", p.asks)
+		key = p.id
+	case k.erased != nil && k.erased(grandparent.depth(), key):
+		p.id = erasure.Veil(p.id, func(int, string) bool { return true })
 		key = p.id
 	case len(p.id) > longestKey:
 		p.id = fmt.Sprintf("#%016x", xxh3.HashString(key))

@@ -71,6 +71,8 @@ type Job struct {
 	// then calls Stored, which shows every record that the tap has taken, so as to send just the events that it lacks.
 	UndoneAt int64
 	Stored   func(visit func(value []byte, undone bool)) error
+	// Erased, if set, reports whether a key has been erased from the tap so many levels below the topmost one above this.
+	Erased func(depth int, key string) bool
 	// Idle and Filled, if set, are those of each transport.Call.
 	Idle   func() (resume func())
 	Filled func(fields [][]string) ([]string, error)
