@@ -22,13 +22,10 @@ type erasures struct {
 }
 
 func (s *Shard) openErasures(ctx context.Context) (err error) {
-	if s.Tap.ErasuresAt == 0 {
-		return nil
+	if s.Tap.ErasuresAt > 0 {
+		s.erasures.list, err = erasure.ReadList(ctx, s.Lake, s.Tap)
 	}
-	if s.erasures.list, err = erasure.ReadList(ctx, s.Lake, s.Tap); err != nil || s.Building != nil {
-		return err
-	}
-	return s.openWithheldIfAny(ctx) // its files may be waiting to be copied
+	return err
 }
 
 func (s *Shard) refreshErasures(ctx context.Context) error {

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/taplake/taplake/sinks/erasure"
@@ -102,6 +103,13 @@ func (m *Mark) Veil(erased func(depth int, key string) bool) (changed bool) {
 		if veiled := erasure.Veil(id, erased); veiled != id {
 			delete(m.Parents, id)
 			m.Parents[veiled], changed = p, true
+		}
+	}
+	for name, note := range maps.Clone(m.Notes) {
+		if words := strings.SplitN(name, " ", 3); len(words) == 3 { // a tap, a parent, and what the note is about
+			words[1] = erasure.Veil(words[1], erased)
+			delete(m.Notes, name)
+			m.Notes[strings.Join(words, " ")], changed = note, changed || strings.Join(words, " ") != name
 		}
 	}
 	return changed
