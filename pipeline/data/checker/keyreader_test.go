@@ -103,7 +103,7 @@ func TestWhoseAnAvroMessageIs(t *testing.T) {
 func TestKeysAsPeopleTypeThem(t *testing.T) {
 	hash := string(check(checkerOf(t, planOf(t, twoFieldKey), Options{}), `{"team": 7, "user": {"id": "u1"}}`).Key)
 	for declarations, typed := range map[string]map[string]string{
-		textKey:                             {"a": "a", "007": "007", " a": " a", "": "", `{"id": "a"}`: `{"id": "a"} a`},
+		textKey:                             {"a": "a", "007": "007", " a": " a", "e\u0301": "e\u0301 \u00e9", "": "", `{"id": "a"}`: `{"id": "a"} a`},
 		integerKey:                          {"7": "7", "007": "7", "+7": "7", " 7.0": "7", "-7": "-7", `{"id": 7}`: "7", "7.5": "", "7.000": "", "1.2E+11": "", "a": ""},
 		`schema: {properties: {id: $time}}`: {"2026-01-01T01:00:00+01:00": "2026-01-01T00:00:00Z", "noon": ""},
 		twoFieldKey: {

@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/text/unicode/norm"
+
 	"github.com/taplake/taplake/pipeline/data/checker/internal/tape"
 	"github.com/taplake/taplake/pipeline/data/row"
 )
@@ -43,7 +45,17 @@ func (r *KeyReader) Form() string {
 
 // Spell gives the keys that a person may mean by some text, the likeliest first, or none if it can be no key. A key of
 // several fields is their values in order, or name=value for each, or a JSON array or object, or the hash that stands for it.
-func (r *KeyReader) Spell(typed string) (keys [][]byte) {
+func (r *KeyReader) Spell(typed string) [][]byte {
+	keys := r.spellExactly(typed)
+	for _, form := range []norm.Form{norm.NFC, norm.NFD} { // nobody can see how an accent is written
+		if other := form.String(typed); other != typed {
+			keys = append(keys, r.spellExactly(other)...)
+		}
+	}
+	return keys
+}
+
+func (r *KeyReader) spellExactly(typed string) (keys [][]byte) {
 	if hash := []byte(strings.ToLower(typed)); r.speller.key.synthetic && isHash(hash) {
 		keys = append(keys, hash)
 	}

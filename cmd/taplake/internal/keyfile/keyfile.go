@@ -9,6 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -29,6 +30,9 @@ type Key struct {
 	Line int
 }
 
+// fence is a line that a chat or a ticket puts around a list.
+var fence = regexp.MustCompile("(?m)^```.*$")
+
 // Read reads the keys of a file, which may be gzipped. The encoding is for one with no byte-order mark, and may be empty.
 func Read(src io.Reader, encoding string, shape Shape) (keys []Key, err error) {
 	decoded, err := files.Text(src, encoding)
@@ -43,7 +47,7 @@ func Read(src io.Reader, encoding string, shape Shape) (keys []Key, err error) {
 		return nil, fmt.Errorf("it is larger than %d MiB; keep only the keys, or split it", limits.RequestBytes>>20)
 	}
 	text = bytes.ReplaceAll(bytes.ReplaceAll(bytes.TrimRight(text, "\x1a"), []byte("\r\n"), []byte("\n")), []byte("\r"), []byte("\n"))
-	if isJSON(text) {
+	if text = fence.ReplaceAll(text, nil); isJSON(text) {
 		keys, err = shape.fromJSON(text)
 	} else {
 		keys, err = shape.fromTable(string(text))

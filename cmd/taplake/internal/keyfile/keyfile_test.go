@@ -19,6 +19,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			"User ID\na\nUser ID\nb":                           "a b",
 			"a\nuserId\nb":                                     "a userId b",
 			"Requests, May\n\nname;User ID\nA, Jr;a\n;;\nB;b;": "a b",
+			"```csv\nuserId\na\n```\n":                         "a",
 			"sep=;\nname;userId\nA;a":                          "a",
 			`["a", 12345678901234567890]`:                      "a 12345678901234567890",
 			`{"userId": "a"}` + "\n" + `{"userId": 7}`:         "a 7",
