@@ -337,6 +337,7 @@ func TestErasingAPersonTakesTheirAccountsAndWhatTheyOwn(t *testing.T) {
 	}
 	rig.SameLines(t, "the accounts", f.Lines(tables.Accounts.In(rig.Workspace), "email"), "bo@example.com", "cy@example.com")
 	rig.SameLines(t, "the resources", f.Lines(tables.Resources.In(rig.Workspace), "resource_id"), "shared", "of a namesake")
+	rig.Same(t, "the snapshots of the accounts", len(f.Table(tables.Accounts.In(rig.Workspace)).Metadata.Snapshots()), 1)
 	refused(f, api.ErasePerson, person, http.StatusNotFound, "no account")
 	_, audit := f.raw(http.MethodGet, "/api/audit", "")
 	holds(t, "the audit log", audit, "of one person", true)

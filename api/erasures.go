@@ -9,6 +9,8 @@ import (
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
+	"github.com/taplake/taplake/sinks/tables"
+	"github.com/taplake/taplake/stages/derive"
 	"github.com/taplake/taplake/stages/purge"
 )
 
@@ -138,7 +140,7 @@ var AwaitErasure = Route[ErasureWait, Waited]{
 
 func awaitErasure(c *Call, in ErasureWait) (Waited, error) {
 	if len(in.Marks) > 0 {
-		return c.wait(in.Marks)
+		return c.awaitScrubs(in.Marks)
 	}
 	notices, cancel := c.Notices.Subscribe("", worker.Committed)
 	defer cancel()
@@ -180,11 +182,46 @@ func (c *Call) awaitFollowers(parts []control.Erasure) (Waited, error) {
 	if err != nil {
 		return Waited{}, err
 	}
+	standings, err := c.DB.Derived.Standings(c, c.Workspace)
+	if err != nil {
+		return Waited{}, err
+	}
 	var marks []Mark
 	for _, tap := range taps {
-		if slices.ContainsFunc(parts, func(e control.Erasure) bool { return e.TapID == tap.ID }) {
-			marks = append(marks, Mark{TapID: tap.ID, Merged: versionOf(tap)})
+		if !slices.ContainsFunc(parts, func(e control.Erasure) bool { return e.TapID == tap.ID }) {
+			continue
+		}
+		marks = append(marks, Mark{TapID: tap.ID, Merged: versionOf(tap)})
+		if _, derived := standings[tap.ID]; derived { // the purge asks for this too, but only in its own time
+			if err := c.DB.Update(c, func(tx control.Store) error { return tx.Purges.Ask(c, c.deriveWriter(), tap) }); err != nil {
+				return Waited{}, err
+			}
 		}
 	}
-	return c.wait(marks)
+	c.Announce(c, "")
+	return c.awaitScrubs(marks)
+}
+
+func (c *Call) deriveWriter() string { return tables.WriterID(derive.Name, c.Workspace) }
+
+// awaitScrubs is wait, and then waits until the identity and access tables have no earlier snapshot with the taps' erased rows.
+func (c *Call) awaitScrubs(marks []Mark) (Waited, error) {
+	waited, err := c.wait(marks)
+	if err != nil || !waited.Done {
+		waited.Marks = marks
+		return waited, err
+	}
+	asked, err := c.DB.Purges.Asked(c, c.Workspace)
+	if err != nil {
+		return waited, err
+	}
+	standings, err := c.DB.Derived.Standings(c, c.Workspace)
+	if slices.ContainsFunc(asked[c.deriveWriter()], func(s control.Scrub) bool {
+		_, derived := standings[s.TapID]
+		return derived && slices.ContainsFunc(marks, func(m Mark) bool { return m.TapID == s.TapID })
+	}) {
+		worker.Sleep(c, lookEvery/5)
+		return Waited{WaitingFor: "derive to expire the snapshots of the identity and access tables", Marks: marks}, err
+	}
+	return waited, err
 }

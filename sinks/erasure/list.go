@@ -28,6 +28,7 @@ type List struct {
 	eras   []listed
 	found  map[Place]int64
 	opener *opener
+	opened batch.Header // of the last batch that it has opened a record of
 }
 
 type listed struct {
@@ -94,7 +95,7 @@ func (l *List) eraOf(ctx context.Context, db *control.DB, tap control.Tap, versi
 	return len(l.eras) - 1, err
 }
 
-// Empty reports whether the list keeps nothing out. A nil one does not.
+// Empty reports whether the list keeps nothing out, as a nil one does.
 func (l *List) Empty() bool { return l == nil || len(l.eras) == 0 }
 
 // Hashes has the hash of each erased value of the present key. Do not change it.
@@ -135,7 +136,10 @@ func (l *List) OfRecord(ctx context.Context, b *batch.Batch, r *batch.Record) (i
 	if r.Kind != record.Refused || len(r.Key) > 0 && !r.Damaged() {
 		return 0, nil
 	}
-	l.opener.schemas.Refresh()
+	if l.opened != b.Header { // its messages may name schemas that are new
+		l.opened = b.Header
+		l.opener.schemas.Refresh()
+	}
 	m, err := l.opener.openRecord(ctx, b, r)
 	if err != nil {
 		return 0, err
