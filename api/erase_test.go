@@ -80,19 +80,19 @@ func (f *fixture) requestRebuild() api.Rebuild {
 // expectErased waits until no file of any table of a tap has the word, in a deleted row either, and no key log has the keys.
 func (f *fixture) expectErased(tap control.Tap, keys ...string) {
 	f.Helper()
-	ctx := f.Context()
-	var writers []control.Writer
+	var found []string
+	defer func() { rig.Same(f, "what is left", found, nil) }()
 	rig.Eventually(f, "the files are copied", func() bool {
-		all, err := f.DB.Writers.List(ctx)
-		f.Must(err)
-		writers = slices.DeleteFunc(all, func(w control.Writer) bool {
-			return !strings.HasPrefix(w.ID, fmt.Sprintf("%s.g%d.s", tap.ID, tap.Generation))
-		})
-		return !slices.ContainsFunc(writers, func(w control.Writer) bool {
-			purging, err := iceberg.Purging(w)
-			return purging || err != nil
-		})
+		found = f.traces(tap, keys)
+		return found == nil
 	})
+}
+
+func (f *fixture) traces(tap control.Tap, keys []string) (found []string) {
+	ctx := f.Context()
+	writers, err := f.DB.Writers.List(ctx)
+	f.Must(err)
+	writers = slices.DeleteFunc(writers, func(w control.Writer) bool { return !strings.HasPrefix(w.ID, tap.ID+".g") })
 	needles := [][]byte{[]byte(erasedWord)}
 	for _, key := range keys {
 		hash := keyindex.DigestOf([]byte(key))
@@ -100,7 +100,7 @@ func (f *fixture) expectErased(tap control.Tap, keys ...string) {
 	}
 	look := func(where string, data []byte) {
 		if slices.ContainsFunc(needles, func(needle []byte) bool { return bytes.Contains(data, needle) }) {
-			f.Errorf("%s still has %.200q", where, data)
+			found = append(found, fmt.Sprintf("%s: %.200q", where, data))
 		}
 	}
 	pointers, err := f.DB.Catalog.OfWorkspace(ctx, tap.Workspace)
@@ -138,6 +138,7 @@ func (f *fixture) expectErased(tap control.Tap, keys ...string) {
 	for _, stored := range listed {
 		look("the list", stored.Digests)
 	}
+	return found
 }
 
 func TestAnErasedKeyIsNowhereAndStaysAway(t *testing.T) {
