@@ -51,6 +51,7 @@ func TestUndosRevertsErasuresAndRetentionKeepToAModel(t *testing.T) {
 				m.RebuildOptions.TakeAllForLarge()
 			}
 			m.Start(rebuild.Name)
+			m.Lake.Patience = time.Minute // or shards that race for a table give up on a busy machine
 			m.shape.shards = 1 + m.rng.IntN(3)
 			m.declare()
 			m.arrive(3)
