@@ -236,6 +236,15 @@ func (t *Table) Scan(ctx context.Context, fields []row.Field, each func(Serial, 
 
 // ScanFrom is Scan without the files that end before a serial. Neither shows inherited rows.
 func (t *Table) ScanFrom(ctx context.Context, from Serial, fields []row.Field, each func(Serial, []byte) error) error {
+	return t.scan(ctx, func(f *dataFile) bool { return f.first+Serial(f.span) > from }, fields, each)
+}
+
+// ScanBefore is Scan without the files of the day of a time in Unix microseconds, or of a later one. It is not for a table with buckets.
+func (t *Table) ScanBefore(ctx context.Context, before int64, fields []row.Field, each func(Serial, []byte) error) error {
+	return t.scan(ctx, func(f *dataFile) bool { return f.partition < partitionValue(row.DayOf(before)) }, fields, each)
+}
+
+func (t *Table) scan(ctx context.Context, reads func(*dataFile) bool, fields []row.Field, each func(Serial, []byte) error) error {
 	if err := t.flush(); err != nil {
 		return err
 	}
@@ -243,7 +252,7 @@ func (t *Table) ScanFrom(ctx context.Context, from Serial, fields []row.Field, e
 		return err
 	}
 	for _, f := range t.files {
-		if f.origin != "" || f.first+Serial(f.span) <= from {
+		if f.origin != "" || !reads(f) {
 			continue
 		}
 		serialAt := f.serials()

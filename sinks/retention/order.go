@@ -2,12 +2,14 @@ package retention
 
 import (
 	"context"
+	"errors"
 
 	"github.com/zeebo/xxh3"
 
 	"github.com/taplake/taplake/pipeline/data/batch"
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/sinks/objects"
 )
 
 // Order is what a tap's shards are to drop. Carrying it out twice does no harm.
@@ -21,9 +23,12 @@ type Order struct {
 	Through    batch.Cursor `json:"through"`
 }
 
-// ReadOrder reads the order that the shards may have yet to carry out. It is empty if there is none.
+// ReadOrder reads the order that the shards may have yet to carry out. It is empty if there is none, or if its file
+// is lost: the messages then stay, which is no reason to stop the tap.
 func ReadOrder(ctx context.Context, lake *iceberg.Lake, s State) (o Order, err error) {
-	err = Get(ctx, lake, s.Order, &o)
+	if err = Get(ctx, lake, s.Order, &o); errors.Is(err, objects.ErrNotFound) {
+		return Order{}, nil
+	}
 	return o, err
 }
 

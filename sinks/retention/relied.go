@@ -5,7 +5,6 @@ import (
 	"errors"
 
 	"github.com/taplake/taplake/pipeline/control"
-	"github.com/taplake/taplake/pipeline/data/record"
 	"github.com/taplake/taplake/pipeline/data/sources"
 	"github.com/taplake/taplake/sinks/iceberg"
 )
@@ -33,9 +32,6 @@ func ReadRelied(ctx context.Context, lake *iceberg.Lake, tapID string) (*Relied,
 	r := &Relied{Loads: map[int64]bool{}, tapID: tapID, orders: state.Orders}
 	return r, Get(ctx, lake, state.Relied, r)
 }
-
-// Has reports whether a message is among them.
-func (r *Relied) Has(message record.Source) bool { return r.Messages.Has(message) }
 
 // Bars counts the messages of a cover that cannot be undone. Do not ask it of an undo of keys, which needs none of
 // their versions back.

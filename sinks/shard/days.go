@@ -115,7 +115,7 @@ func (s *Shard) dropEvents(ctx context.Context, gone *goneEvents) error {
 		fields = append(fields, main.Column(main.EventTime).Field())
 	}
 	var key []byte
-	return w.slots[0].Scan(ctx, fields, func(serial iceberg.Serial, data []byte) (err error) {
+	return w.slots[0].ScanBefore(ctx, w.firstDay, fields, func(serial iceberg.Serial, data []byte) (err error) {
 		key = row.AppendKey(key[:0], fields[0].Kind, row.At(data, fields, 0))
 		loadedAt := row.LongOf(row.At(data, fields, 1))
 		var at int64

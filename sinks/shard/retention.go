@@ -13,6 +13,7 @@ import (
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/keyindex"
+	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/sinks/retention"
 	"github.com/taplake/taplake/sinks/tables"
 )
@@ -165,7 +166,9 @@ func (s *Shard) forgetEntries(ctx context.Context, lists []string, known iceberg
 	const size = len(keyindex.Digest{})
 	for i := 0; i < len(lists) && err == nil; i++ {
 		var list retention.Forget
-		err = retention.Get(ctx, s.Lake, lists[i], &list)
+		if err = retention.Get(ctx, s.Lake, lists[i], &list); errors.Is(err, objects.ErrNotFound) {
+			err = nil // its entries stay until the next rebuild
+		}
 		for at := 0; at < len(list.Digests) && err == nil; at += size {
 			if digest := keyindex.Digest(list.Digests[at:]); !since[digest] {
 				err = s.forgetEntry(ctx, digest)

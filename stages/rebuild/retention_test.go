@@ -1,6 +1,8 @@
 package rebuild_test
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"math/rand/v2"
 	"slices"
@@ -15,8 +17,10 @@ import (
 	"github.com/taplake/taplake/pipeline/kafka/bus"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/sinks/retention"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/rebuild"
+	"github.com/taplake/taplake/stages/rebuild/internal/needless"
 	"github.com/taplake/taplake/test/changetest"
 	"github.com/taplake/taplake/test/rig"
 )
@@ -257,12 +261,106 @@ func TestANewKeyFindsTheMessagesThatTheOldOneSuperseded(t *testing.T) {
 	r.want("c.t", "id code", "a x", "b y")
 }
 
+func TestARecordThatIsLetInSupersedesOnlyFromThen(t *testing.T) {
+	strict := plain.with(func(s *shape) { s.keyRule = `"minLength": 1` })
+	r := retaining(t, strict, keepRaw, `{"id": "a", "v": 1}`)
+	strict.keyRule = `"minLength": 2`
+	r.Apply("c", declaring(strict.plugin(), keepRaw))
+	r.Send("c.t", lines(`{"id": "a", "v": 2}`)...)
+	r.retain("c.t", soon())
+	r.wantRaw(0, 1)
+	r.Apply("c", declaring(plain.plugin(), keepRaw))
+	by := time.Now()
+	r.replay("c.t")
+	r.retain("c.t", by)
+	r.wantRaw(0, 1)
+	r.retain("c.t", soon())
+	r.wantRaw(1)
+	r.want("c.t", "id v", "a 2")
+}
+
+func TestAnUndoAndRetentionEachKeepToTheOther(t *testing.T) {
+	r := retaining(t, plain, keepRaw, `{"id": "a", "v": 1} | load=1`, `{"id": "b", "v": 1} | load=1`,
+		`{"id": "a", "v": 2} | load=2`, `{"id": "b", "v": 9} | load=3`, `{"id": "junk"} | load=4`)
+	undone := r.undo(ofLoads(3))
+	tap := r.Tap("c.t")
+	planned, err := rebuild.PlanUndo(t.Context(), r.Env, r.Lake, tap, ofLoads(2), nil, nil)
+	r.Must(err)
+	r.retain("c.t", soon())
+	r.wantRaw(1, 2, 3, 4)
+	err = r.DB.Update(t.Context(), func(tx control.Store) error {
+		_, err := planned.Store(t.Context(), tx)
+		return err
+	})
+	_, again := r.askUndo(ofLoads(2))
+	rig.Same(t, "the undo is refused", []bool{errors.Is(err, retention.ErrMoved), errors.Is(again, rebuild.ErrPastRetention)}, []bool{true, true})
+	r.undo(ofLoads(4))
+
+	by := time.Now()
+	r.revert(undone)
+	r.want("c.t", "id v", "a 2", "b 9")
+	r.retain("c.t", by)
+	r.wantRaw(1, 2, 3, 4)
+	r.retain("c.t", soon())
+	r.wantRaw(2, 3, 4)
+}
+
+// No shard carries the order out before the rebuild has replayed raw, and the new ones hold none of its rows but as heirs.
+func TestAnOrderOutlivesARebuild(t *testing.T) {
+	r := retaining(t, plain.with(func(s *shape) { s.shards = 3 }), keepRaw, `{"id": "a"} | load=1`, `{"id": "b"} | load=1`, `{"id": "a"} | load=1`, `{"id": "b"} | load=1`)
+	r.Stop(merge.Name)
+	ctx, cancel := context.WithCancel(t.Context())
+	ended := make(chan error)
+	go func() {
+		ended <- rebuild.Retain(ctx, r.Env, r.Lake, r.RebuildOptions, r.Tap("c.t").ID, soon().Add(anHour))
+	}()
+	rig.Eventually(t, "there is an order", func() bool {
+		state, _ := retention.Read(ctx, r.DB.Store, r.Tap("c.t").ID)
+		return state.Order != ""
+	})
+	cancel()
+	<-ended
+	rig.Same(t, "the messages replayed", r.replay("c.t").Replayed, 2)
+	r.Start(merge.Name)
+	rig.Eventually(t, "the bytes go", func() bool { return r.storedRows(r.Tap("c.t").Raw()) == 2 })
+	r.wantRaw(2, 3)
+	rig.Same(t, "the load's records", r.loads("c.t", control.LoadFilter{ID: 1})[0].Received, 4)
+}
+
 func TestAnIdleTapDropsMessagesByItself(t *testing.T) {
 	r := running(t, plain, `{"id": "a", "v": 1}`, `{"id": "a", "v": 2}`)
 	r.Apply("c", declaring(plain.plugin(), `"raw": {"keep": "1s"}`))
 	rig.Eventually(t, "the bytes go", func() bool { return r.storedRows(r.Tap("c.t").Raw()) == 1 })
 	r.wantRaw(1)
 	rig.Same(t, "the rebuilds", len(r.rebuilds("c.t")), 0)
+}
+
+// The messages of many keys are sorted on disk, and those of one key with many are thinned as they are read.
+func TestManyMessagesAreSearchedInBoundedMemory(t *testing.T) {
+	t.Parallel()
+	groups, err := needless.NewGroups(t.TempDir(), 1_000_000)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer groups.Close()
+	groups.Thin = func(messages []*needless.Message) ([]*needless.Message, error) {
+		return messages[len(messages)-1:], nil
+	}
+	for i := range 5000 {
+		m := &needless.Message{Serial: iceberg.Serial(i)}
+		if m.Cue.Verdict.Key = []byte("hot"); i < 40 {
+			m.Cue.Verdict.Key = fmt.Append(nil, i%20)
+		}
+		if err := groups.Add(m); err != nil {
+			t.Fatal(err)
+		}
+	}
+	got := map[string][2]iceberg.Serial{}
+	err = groups.Each(func(messages []*needless.Message) error {
+		got[string(messages[0].Cue.Verdict.Key)] = [2]iceberg.Serial{messages[0].Serial, messages[len(messages)-1].Serial}
+		return nil
+	})
+	rig.Same(t, "the groups", []any{err, len(got), got["7"], got["hot"]}, []any{nil, 21, [2]iceberg.Serial{7, 27}, [2]iceberg.Serial{4135, 4999}})
 }
 
 // days is an event tap whose records have the fields id, at and kids, which have times of their own.

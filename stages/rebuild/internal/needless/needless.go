@@ -121,7 +121,7 @@ func (c *Chooser) Superseded(ctx context.Context, messages []*Message, scene int
 	}
 	var candidates []int
 	for i, m := range messages {
-		if !needed[i] && !m.Pinned && !m.Quarantined && len(m.Doubts) == 0 {
+		if !needed[i] && !m.Pinned && !m.Quarantined {
 			candidates = append(candidates, i)
 		}
 	}

@@ -47,8 +47,11 @@ const (
 // inScripts says which of them have a scene.
 type inScripts [barestScript + 1]bool
 
-// shaky is the doubt of a message that a rebuild has let in only lately, or that one under today's plan would judge otherwise.
-const shaky needless.Doubt = math.MinInt32
+// The doubts that are no undo's.
+const (
+	letIn           needless.Doubt = math.MinInt32 + iota // by a rebuild, only lately
+	judgedOtherwise                                       // by today's plan
+)
 
 // deletion is a full load that deletes what it lacks.
 type deletion struct {
@@ -256,10 +259,10 @@ func (r *rehearsing) add(ctx context.Context, groups *needless.Groups, m *messag
 	}
 	verdict := bare(v)
 	base.Doubts, base.Expired, base.Quarantined = r.doubtsOf(m), r.expired.Has(base.Origin, base.Serial), len(v.Refusals) > 0
-	if doubted, err := r.isShaky(ctx, m, &verdict); err != nil {
-		return err
-	} else if doubted {
-		base.Doubts = append(base.Doubts, shaky)
+	if r.expired == nil {
+		if err := r.doubt(ctx, m, &verdict, &base); err != nil {
+			return err
+		}
 	}
 	entangled, err := r.entangled(ctx, m)
 	if err != nil {
@@ -279,26 +282,33 @@ func (r *rehearsing) add(ctx context.Context, groups *needless.Groups, m *messag
 	return cmp.Or(err, followed)
 }
 
-// isShaky reports whether a message with a verdict was refused until lately, or would not compete alike under today's rules.
-func (r *rehearsing) isShaky(ctx context.Context, m *message, v *record.Verdict) (bool, error) {
+// doubt notes that a message with a verdict may count for nothing in a rebuild under today's rules, or did until lately.
+// Those that an undo covers stay for its revert, and one that has just been let in has not been superseded for long.
+func (r *rehearsing) doubt(ctx context.Context, m *message, v *record.Verdict, base *needless.Message) error {
 	j, came := r.replay.judge, cmp.Or(m.plan, 1)
-	if r.expired != nil || m.unmatched.key != nil || v.Kind == record.Refused {
-		return false, nil
+	if base.Pinned = base.Pinned || len(base.Doubts) > 0; m.unmatched.key != nil || v.Kind == record.Refused {
+		return nil
 	}
 	if then := j.plan(came); then.Lenient != j.target.Lenient || !bytes.Equal(then.Schema, j.target.Schema) {
 		today, err := j.checkBy(m, j.Target.PlanVersion, false)
-		if err != nil || today.Kind != v.Kind || !bytes.Equal(today.Key, v.Key) || !bytes.Equal(today.Order, v.Order) {
-			return err == nil, err
+		if err != nil {
+			return err
+		}
+		if today.Kind != v.Kind || !bytes.Equal(today.Key, v.Key) || !bytes.Equal(today.Order, v.Order) {
+			base.Doubts = append(base.Doubts, judgedOtherwise)
 		}
 	}
 	if m.generation >= r.rejudged {
-		return false, nil
+		return nil
 	}
 	if err := j.readAs(ctx, m, m.generation, came); err != nil {
-		return false, err
+		return err
 	}
 	first, err := j.checkBy(m, came, false)
-	return err == nil && first.Kind == record.Refused, err
+	if err == nil && first.Kind == record.Refused {
+		base.Doubts, base.Pinned = append(base.Doubts, letIn), true
+	}
+	return err
 }
 
 // settle drops some of a key's messages, and returns the others. With relied, no undo may take any of those.
