@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"net/http"
+	"slices"
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/spec/plugin"
@@ -169,7 +170,11 @@ func apply(c *Call, in ApplyRequest) (Applied, error) {
 			if err != nil {
 				return Applied{}, err
 			}
-			applied.Taps[i].Reasons = append(applied.Taps[i].Reasons, outcomes...)
+			days, err := c.foreseeDays(step)
+			if err != nil {
+				return Applied{}, err
+			}
+			applied.Taps[i].Reasons = slices.Concat(applied.Taps[i].Reasons, outcomes, days)
 		}
 		return applied, nil
 	}

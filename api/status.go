@@ -42,6 +42,7 @@ type TapStatus struct {
 	NotFollowed     []string         `json:"notFollowed,omitempty" doc:"The undeclared fields that get no column, since they were removed or hidden, or may be such a field under a new name"`
 	FollowsNoMore   bool             `json:"followsNoMore,omitempty" doc:"The tap has as many followed columns as it may, so new fields stay undeclared"`
 	Access          *TapAccess       `json:"access,omitempty" doc:"Left out for a tap that has no bearing on access"`
+	Retention       *TapRetention    `json:"retention,omitempty" doc:"Left out for a tap that keeps everything, and always has"`
 	Mirrors         []TapMirror      `json:"mirrors,omitempty"`
 	HeldLoads       []Load           `json:"heldLoads"`
 	LastError       string           `json:"lastError"`
@@ -144,6 +145,9 @@ func (c *Call) statusOf(tap control.Tap, lags []Lag) (s TapStatus, err error) {
 	pointer := func(field tableplan.Sighting) string { return tableplan.Pointer(field.Path) }
 	s.Followed, s.TooNarrow, s.FollowsNoMore = mapped(plan.Followed(), pointer), mapped(plan.Follow.Wider, pointer), plan.Follow.On && plan.Follow.Full
 	s.NotFollowed = plan.NotFollowed(slices.Sorted(maps.Keys(s.Undeclared)))
+	if s.Retention, err = c.retentionOf(tap, plan.Retention, shards); err != nil {
+		return s, err
+	}
 	return s, nil
 }
 

@@ -107,6 +107,7 @@ func countLines(tap api.TapStatus, commit string) [][2]string {
 		{"rows", fmt.Sprint(tap.Rows)},
 		{"records", follow.Counts(tap.Counts)},
 		{"quarantine", follow.Largest(tap.Quarantine)},
+		{"dropped", droppedText(tap.Retention)},
 		{"undeclared", follow.Largest(tap.Undeclared)},
 	}
 	if len(tap.Unfilled) > 0 {

@@ -128,7 +128,7 @@ func TestATapThatDropsSupersededMessagesEqualsOneThatKeepsThem(t *testing.T) {
 			rng, r := rand.New(rand.NewPCG(seed, 20)), newFixture(t)
 			s := randomShape(rng)
 			s.dataKind, s.deletion = []string{"changelog", "snapshot", "event"}[seed%3], []string{"tombstone", "by_absence"}[seed%2]
-			more := fmt.Sprintf(`"history": %t, "deduplicateAcrossLoads": %t`, seed%5 > 2, s.dataKind == "event" && rng.IntN(3) > 0)
+			more := fmt.Sprintf(`"history": %t, "deduplicateAcrossLoads": %t`, seed%4 == 3 || seed%7 == 0, s.dataKind == "event" && rng.IntN(3) > 0)
 			declare := func() {
 				r.Apply("thin", declaring(s.plugin(), more+", "+keepRaw))
 				r.Apply("whole", declaring(s.plugin(), more))
@@ -148,7 +148,7 @@ func TestATapThatDropsSupersededMessagesEqualsOneThatKeepsThem(t *testing.T) {
 			send(4)
 			by := time.Now()
 			send(2)
-			if r.retain("thin.t", by); seed%4 == 3 {
+			if r.retain("thin.t", by); seed%5 == 4 {
 				// What a new key would have kept apart is gone, so the two can only be compared under the old one.
 				s.ordering, s.key = "w", map[string]string{"id": "code", "code": "id"}[s.key]
 				r.Apply("thin", declaring(s.plugin(), more+", "+keepRaw))

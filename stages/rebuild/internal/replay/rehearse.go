@@ -33,8 +33,9 @@ type rehearsing struct {
 	covers []sources.Set
 	// rejudged is the latest generation that has lately judged the messages before it anew, or 0.
 	rejudged int64
-	// ended has the loads whose ends raw keeps.
-	ended map[int64]bool
+	// givable has the loads that an undo may have given to messages which named none. No end in raw tells of them, so
+	// their first messages must.
+	givable map[int64]bool
 }
 
 // The scripts are that of the serving tables and, if undos have a bearing on scenes, two more.
@@ -63,7 +64,7 @@ func (d deletion) at() int64 { return max(d.EndedAt, d.ConfirmedAt) }
 
 // newRehearsing takes for lately what is after a time.
 func (s *Sifter) newRehearsing(ctx context.Context, lately time.Time) (*rehearsing, error) {
-	r := &rehearsing{Sifter: s, chooser: needless.Chooser{Rehearsal: shard.NewRehearsal(s.view.plan)}, ended: map[int64]bool{}}
+	r := &rehearsing{Sifter: s, chooser: needless.Chooser{Rehearsal: shard.NewRehearsal(s.view.plan)}, givable: map[int64]bool{}}
 	scripts := 1
 	for i, u := range s.replay.undone.undos {
 		doubt := needless.Doubt(i + 1)
@@ -82,6 +83,14 @@ func (s *Sifter) newRehearsing(ctx context.Context, lately time.Time) (*rehearsi
 			r.rejudged, s.unsettled = swapped.Generation, true
 		}
 	}
+	for id := range s.replay.undone.cut {
+		at, _ := slices.BinarySearchFunc(s.view.loads, id, func(l control.Load, id int64) int { return cmp.Compare(id, l.ID) })
+		for _, l := range s.view.loads[at:min(at+2, len(s.view.loads))] {
+			if r.givable[l.ID] = l.State == control.LoadOpen; l.ID < id {
+				break
+			}
+		}
+	}
 	for range scripts {
 		script, err := shard.NewScript(s.view.loads)
 		if err != nil {
@@ -94,7 +103,6 @@ func (s *Sifter) newRehearsing(ctx context.Context, lately time.Time) (*rehearsi
 
 func (r *rehearsing) listDeletions(ctx context.Context) error {
 	for _, l := range slices.Backward(r.view.loads) {
-		r.ended[l.ID] = l.State != control.LoadOpen
 		if r.view.plan.Deletion == tableplan.ByAbsence && l.Full && (l.State == control.LoadDone || l.State == control.LoadHeld && l.ConfirmedAt > 0) {
 			r.due = append(r.due, deletion{l, inScripts{true, true, !r.replay.undone.doubted[l.ID]}})
 		}
@@ -143,7 +151,7 @@ func (r *rehearsing) run(ctx context.Context, limit batch.Cursor, choose func(me
 		if err := r.deleteUpTo(m.place.Arrival); err != nil || !r.wanted.Has(base.Origin, base.Serial) {
 			return err
 		}
-		base.Pinned = st.foreign() || undone.LatestLoad > latest && !r.ended[undone.LatestLoad] && r.expired == nil
+		base.Pinned = st.foreign() || undone.LatestLoad > latest && r.givable[undone.LatestLoad] && r.expired == nil
 		v, err := r.verdict(ctx, st)
 		if err != nil {
 			return err
