@@ -15,6 +15,7 @@ import (
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/sinks/keyindex"
 	"github.com/taplake/taplake/sinks/search"
+	"github.com/taplake/taplake/sinks/sql"
 )
 
 // Caches is the folders in which a process may have local copies of what publish derives. A process clears a copy when
@@ -40,6 +41,9 @@ func (c Caches) clear(ctx context.Context) error {
 	var latest int64
 	for tapID, at := range scrubbed {
 		latest, err = max(latest, at), errors.Join(err, c.clearIndex(ctx, tapID, time.UnixMilli(at)))
+	}
+	if latest > 0 {
+		sql.RemoveOldScratch()
 	}
 	// The counts of one tap have digests of the values of those that it refers to.
 	return errors.Join(err, keyindex.RemoveAbandoned(c.Quality, time.UnixMilli(latest)))

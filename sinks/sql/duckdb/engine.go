@@ -88,7 +88,7 @@ func (e *Engine) answer(ctx context.Context, q sql.Query) (*answerFile, error) {
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, limits.QueryTime, errTooSlow)
 	defer cancel()
-	scratch, err := os.MkdirTemp("", "taplake-query-")
+	scratch, err := sql.NewScratch()
 	if err != nil {
 		return nil, err
 	}
