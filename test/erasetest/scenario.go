@@ -37,7 +37,7 @@ const (
 const plugin = `{"slug": "crm", "taps": [{"name": "users", "identityDirectory": true, "history": true, "shards": 2, "partitions": 2, "schema": {
 	"type": "object", "required": ["id", "v"], "properties": {
 		"id": {"type": "string", "x-transformDedupKey": true, "x-transformAccountId": true, "x-accessPrincipal": "user"},
-		"v": {"type": "integer", "x-transformOrdering": true},
+		"v": {"type": "integer", "x-transformOrdering": true}, "day": {"type": "string", "format": "date", "x-transformPartitionDate": true},
 		"email": {"type": "string", "x-transformPersonEmail": true, "x-accessPrincipalRef": true, "x-semantic-role": "business_key"},
 		"plan": {"type": "string"}, "bio": {"type": "string", "x-transformEmbed": true},
 		"notes": {"type": "array", "items": {"type": "object", "properties": {"text": {"type": "string"}}}}}}}]}`
@@ -50,8 +50,12 @@ var holders = []string{
 
 // user is a record. Most share their plan, which so has a dictionary.
 func user(id string, version int, text string) string {
-	return fmt.Sprintf(`{"id": %q, "v": %d, "email": "%[1]s@example.com", "plan": %[3]q, "bio": "likes %[3]s", "notes": [{"text": %[3]q}]}`, id, version, text)
+	return fmt.Sprintf(`{"id": %q, "v": %d, "day": "2026-01-01", "email": "%[1]s@example.com", "plan": %[3]q, "bio": "likes %[3]s", "notes": [{"text": %[3]q}]}`,
+		id, version, text)
 }
+
+// refused is a record of the key that goes to quarantine, since it has no day.
+func refused(text string) string { return fmt.Sprintf(`{"id": %q, "v": 1, "bio": %q}`, key, text) }
 
 // Erase fills a tap, erases one key, and fails the test if any byte of that outlasts the erasure.
 func Erase(t *testing.T, s Stack) {
@@ -65,7 +69,7 @@ func Erase(t *testing.T, s Stack) {
 	}
 	send := func(records ...string) { s.Run("send", "crm.users", file("users.jsonl", records...)) }
 	s.Run("apply", file("crm.json", plugin))
-	first := []string{user(key, 1, word), fmt.Sprintf(`{"id": %q, "bio": %q}`, key, word)}
+	first := []string{user(key, 1, word), refused(word)}
 	for i := range 200 {
 		first = append(first, user(fmt.Sprint("u", i), 1, "otters"))
 	}
@@ -79,14 +83,15 @@ func Erase(t *testing.T, s Stack) {
 
 	digest := sha256.Sum256([]byte(key)) // key logs have its first half
 	found := s.find(t, key, word, string(digest[:16]))
-	for _, pattern := range slices.Concat(holders, s.Holders) {
-		if !slices.ContainsFunc(found, regexp.MustCompile(pattern).MatchString) {
-			t.Errorf("before the erasure, the search finds nothing in %s, but only in\n%s", pattern, strings.Join(found, "\n"))
-		}
+	missed := slices.DeleteFunc(slices.Concat(holders, s.Holders), func(pattern string) bool {
+		return slices.ContainsFunc(found, regexp.MustCompile(pattern).MatchString)
+	})
+	if len(missed) > 0 {
+		t.Errorf("before the erasure, the search finds the key in %d places, but in none like %q", len(found), missed)
 	}
 
 	s.Run("erase", "crm.users", key, "--yes")
-	send(user(key, 3, lateWord), fmt.Sprintf(`{"id": %q, "bio": %q}`, key, lateWord))
+	send(user(key, 3, lateWord), refused(lateWord))
 	s.awaitGone(t)
 	if found := s.find(t, word, string(digest[:16])); len(found) > 0 {
 		t.Fatalf("the erasure is said to be complete, but it is still in\n%s", strings.Join(found, "\n"))
