@@ -23,8 +23,11 @@ func (s *step) tables(ctx context.Context) (waiting string, err error) {
 		if _, err := tx.Rebuilds.Lock(ctx, s.TapID); err != nil {
 			return err
 		}
-		if err := s.findTap(ctx, tx); err != nil || s.dropped {
+		if err := s.findTap(ctx, tx); err != nil {
 			return err
+		}
+		if s.dropped {
+			return s.overrideMirrorsOfDropped(ctx, tx)
 		}
 		plan, err := tx.Plans.Get(ctx, s.TapID, s.tap.PlanVersion)
 		if err != nil {
@@ -43,6 +46,15 @@ func (s *step) tables(ctx context.Context) (waiting string, err error) {
 		s.die()
 	}
 	return "", err
+}
+
+// overrideMirrorsOfDropped goes by the erasure, which is all that still names the tap's connection.
+func (s *step) overrideMirrorsOfDropped(ctx context.Context, tx control.Store) error {
+	parts, err := tx.Erasures.Get(ctx, s.Workspace, s.ErasureID)
+	if at := slices.IndexFunc(parts, func(e control.Erasure) bool { return e.TapID == s.TapID }); at >= 0 {
+		return tx.Purges.OverrideMirrors(ctx, control.Tap{Workspace: s.Workspace, Connection: parts[at].Connection}, nil)
+	}
+	return err
 }
 
 // awaitShards looks at raw first. A new generation takes over the doomed rows there with its first commit, and its writer
