@@ -71,10 +71,7 @@ func (t *Table) PurgeWhere(ctx context.Context, fields []row.Field, picks func(s
 // PurgeDead purges every row that the session's tables have lost so far.
 func (s *Session) PurgeDead() {
 	for _, t := range s.tables {
-		t.forgets = true
-		for _, f := range t.files {
-			f.doomed.Or(&f.dead)
-		}
+		t.PurgeDead()
 	}
 }
 
