@@ -297,6 +297,7 @@ func TestARebuildNeitherBringsAKeyBackNorHaltsForIt(t *testing.T) {
 	holds(t, "the notes", strings.Join(f.erase("a").Notes, "\n"), r.ID, true)
 	close(goOn)
 	f.awaitSwap(r)
+	f.send(2, false) // the new shard goes on copying raw after its first commit, and this rig commits only when asked
 	rig.SameLines(t, "the rows", f.rows("id"), "b", "c")
 	f.expectErased(f.Tap("shop.orders"), "a")
 
@@ -306,7 +307,7 @@ func TestARebuildNeitherBringsAKeyBackNorHaltsForIt(t *testing.T) {
 	f.awaitSwap(f.requestRebuild())
 	f.awaitErasure(erased)
 	rig.SameLines(t, "the mended rows", f.rows("id"), "c")
-	rig.SameLines(t, "raw", f.Lines(f.Tap("shop.orders").Raw(), "merge_key"), "c", "<nil>")
+	rig.SameLines(t, "raw", f.Lines(f.Tap("shop.orders").Raw(), "merge_key"), "c", "<nil>", "<nil>")
 }
 
 func TestErasingAPersonTakesTheirAccountsAndWhatTheyOwn(t *testing.T) {
