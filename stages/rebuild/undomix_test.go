@@ -13,6 +13,7 @@ import (
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/sinks/erasure"
+	"github.com/taplake/taplake/sinks/verify"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/rebuild"
 	"github.com/taplake/taplake/test/rig"
@@ -62,11 +63,23 @@ func TestUndosRevertsErasuresAndRetentionKeepToAModel(t *testing.T) {
 				steps[step]()
 				m.verify()
 			}
+			m.wantNoAlarm()
 			for len(m.takings) > 0 {
 				m.revertOne()
 				m.verify()
 			}
+			m.wantNoAlarm()
 		})
+	}
+}
+
+// wantNoAlarm checks that the command verify takes none of this for damage.
+func (m *mixer) wantNoAlarm() {
+	m.Helper()
+	report, err := verify.Run(m.Context(), m.Lake, control.Extent{Workspace: rig.Workspace, Connection: "c"})
+	m.Must(err)
+	if len(report.Faults) > 0 || report.Files == 0 {
+		m.Fatalf("verify says %+v", report)
 	}
 }
 
