@@ -13,6 +13,7 @@ import (
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/pipeline/runtime/scope"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
+	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/sql"
 	"github.com/taplake/taplake/sinks/tables"
 	"github.com/taplake/taplake/stages/derive/facts"
@@ -28,7 +29,9 @@ type Policy struct {
 	reader    string // an SQL expression for their email
 	// instant turns the text of a timestamp key into a value.
 	instant string
-	alias   string
+	// micros turns the Unix microseconds in its %s into a timestamp.
+	micros string
+	alias  string
 	// now is when the conditions run. It is zero where they are kept and run later, and so must test the taps' standings themselves.
 	now time.Time
 	// lasting says that they may be kept for good, and so must not count on any tap's staying open to all.
@@ -37,12 +40,13 @@ type Policy struct {
 
 // PolicyFor is the policy for one reader in DuckDB. The email is as facts.Email gives it.
 func PolicyFor(w *scope.Workspace, email string) Policy {
-	return Policy{workspace: w, reader: sql.Literal(email), instant: "TRY_CAST(resource_id AS TIMESTAMPTZ)", now: time.Now()}
+	return Policy{workspace: w, reader: sql.Literal(email), instant: "TRY_CAST(resource_id AS TIMESTAMPTZ)", micros: "make_timestamptz(%s)", now: time.Now()}
 }
 
 // TrinoPolicy is the policy for whoever runs the query in Trino.
 func TrinoPolicy(w *scope.Workspace) Policy {
 	return Policy{workspace: w, reader: "lower(normalize(trim(current_user)))",
+		micros:  "CAST(from_unixtime_nanos(1000 * (%s)) AS TIMESTAMP(6) WITH TIME ZONE)",
 		instant: "TRY(CAST(from_iso8601_timestamp_nanos(resource_id) AS TIMESTAMP(6) WITH TIME ZONE))"}
 }
 
@@ -146,7 +150,7 @@ func (c *condition) of(table *tableplan.Table) sql.Filter {
 		all = append(all, sql.Literal(facts.SourceUsers)+" IN ("+c.subjects()+")")
 	}
 	if visible == rowByRow {
-		all = append(all, fmt.Sprintf("(%s, %s) IN (%s)", sql.Identifier(key.Name), tableplan.LoadedAtColumn, c.openVersions(c.keyAs(key.Kind))))
+		all = append(all, c.opens(key))
 	} else if c.now.IsZero() || c.tap.Standing.Withheld > 0 {
 		all = append(all, fmt.Sprintf("%s NOT IN (SELECT %s %s AND tap = %s)",
 			sql.Identifier(key.Name), c.keyAs(key.Kind), c.from(tables.WithheldRows, ""), sql.Literal(c.tap.Name)))
@@ -163,8 +167,7 @@ func (c *condition) of(table *tableplan.Table) sql.Filter {
 // standing is valid, for Trino. It comes first, so that the other tables are read no earlier than the standings.
 // The rules may be older than a swap, after which the table's name stands for files in another folder.
 func (c *condition) standing(table *tableplan.Table) []string {
-	metadata := c.workspace.Metadata[c.tap.Table(table.Name)]
-	folder := metadata[:strings.LastIndex(metadata, "/metadata/")+1]
+	folder := iceberg.FolderOf(c.workspace.Metadata[c.tap.Table(table.Name)])
 	return []string{
 		fmt.Sprintf("EXISTS (SELECT 1 %s AND tap = %s AND stamp = %s AND (valid_until IS NULL OR valid_until > current_timestamp))",
 			c.from(tables.Taps, ""), sql.Literal(c.tap.Name), sql.Literal(c.tap.Stamp)),
@@ -174,48 +177,6 @@ func (c *condition) standing(table *tableplan.Table) []string {
 
 // unexpired holds for a row of grants or readers that still counts.
 const unexpired = "(expires_at IS NULL OR expires_at > current_timestamp)"
-
-// openVersions selects the key and version of each open row. The version comes from the very row that
-// holds the grant or names the parent, so a newer version never opens by an older one's access, even
-// where an engine reads the tables at different moments.
-func (c *condition) openVersions(key string) string {
-	ofTap := "tap = " + sql.Literal(c.tap.Name)
-	given := ofTap + " AND resource_version IS NULL"
-	resources := func(join, where string) string {
-		return fmt.Sprintf("SELECT %s, version %s AND %s AND active AND %s", key, c.from(tables.Resources, join), ofTap, where)
-	}
-	inherited := func(column string) string {
-		return resources(" CROSS JOIN UNNEST("+column+") AS above(parent)", "parent IN ("+c.openParents()+")")
-	}
-	parts := []string{"SELECT " + key + ", resource_version " + c.heldGrants(ofTap+" AND resource_version IS NOT NULL")}
-	if c.tap.Granted {
-		parts = append(parts, resources("", "resource_id IN (SELECT resource_id "+c.heldGrants(given)+")"))
-	}
-	parents := c.tap.Fields.All(tableplan.AccessParent)
-	if len(parents) > 0 {
-		parts = append(parts, inherited("inherits_from"))
-	}
-	if c.tap.Granted && slices.ContainsFunc(parents, func(f tableplan.AccessField) bool { return f.UnlessOwnGrants }) {
-		parts = append(parts, inherited("falls_back_on")+" AND resource_id NOT IN (SELECT resource_id "+c.from(tables.Grants, "")+" AND "+given+")")
-	}
-	return strings.Join(parts, " UNION ALL ")
-}
-
-func (c *condition) openParents() string {
-	taps := []string{"''"}
-	for _, t := range c.connection.Taps {
-		if t.Parent {
-			taps = append(taps, sql.Literal(t.Name))
-		}
-	}
-	return fmt.Sprintf("SELECT parent %s AND (tap, resource_id) IN (SELECT tap, resource_id %s)",
-		c.from(tables.Ancestors, ""), c.heldGrants("tap IN ("+strings.Join(taps, ", ")+")"))
-}
-
-func (c *condition) heldGrants(where string) string {
-	return fmt.Sprintf("%s AND %s AND %s AND opens_to IN (%s)",
-		c.from(tables.Grants, ""), where, unexpired, c.subjects())
-}
 
 func (c *condition) subjects() string {
 	return fmt.Sprintf("SELECT subject %s AND stamp = %s AND email IN (%s, %s) AND %s",

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 
+	"github.com/RoaringBitmap/roaring/v2/roaring64"
 	"github.com/zeebo/xxh3"
 
 	"github.com/taplake/taplake/pipeline/data/hashed"
@@ -26,107 +27,158 @@ func WriterMark(workspace string) string {
 
 // DiffWriter writes only the rows that differ from those that the tables have, in a session that its
 // caller commits. It knows where each owner's rows are and a digest of them, so rows that are set to what
-// they were cost no write, and a table with no other rows no commit. It stores nothing of its own: it
-// learns all that by reading the tables when it opens.
+// they were cost no write, and a table with no other rows no commit.
 type DiffWriter struct {
 	session  *iceberg.Session
 	tables   map[*Table]*diffTable
+	places   Places
 	changes  int
 	unrolled int
+
+	// The owner that was last asked for. Its places are stored when the next is.
+	owner     hashed.Key
+	current   ownerPlaces
+	unsettled bool
+	value     []byte
 }
 
 type diffTable struct {
-	stored  *iceberg.Table
-	entries hashed.Map[entry] // by the hash of the owner
-	rows    int64
-	found   bool // the table had rows when it was opened
+	stored *iceberg.Table
+	number int // in ownerPlaces
+	rows   int64
+	// Between Unclaim and DropUnclaimed, claimed has the first serial of each owner before end whose rows were set again.
+	claimed *roaring64.Bitmap
+	end     iceberg.Serial
 }
 
-// entry is an owner's rows. They were appended together, so their serials follow each other.
-type entry struct {
-	first  iceberg.Serial
-	digest uint64 // the sum of the rows' hashes, which their order does not change
-	count  uint32
-	// unclaimed says that the rows were found in the table, and nothing has set them since.
-	unclaimed bool
-}
-
-// OpenDiffWriter joins some tables of a workspace to a session, and shows each of their rows to found.
+// OpenDiffWriter joins some small tables of a workspace to a session, and shows each of their rows to found.
 func OpenDiffWriter(ctx context.Context, session *iceberg.Session, workspace string, all []*Table, found func(*Table, []byte)) (*DiffWriter, error) {
-	w := &DiffWriter{session: session, tables: map[*Table]*diffTable{}}
+	w, err := JoinDiffWriter(ctx, session, workspace, all, heldPlaces{})
 	for _, t := range all {
+		if err == nil {
+			err = w.Learn(ctx, t, func(data []byte) error {
+				found(t, data)
+				return nil
+			})
+		}
+	}
+	return w, err
+}
+
+// JoinDiffWriter joins tables to a session, and reads none. Either places is as a writer of the same tables, in the
+// same order, left it at their last commit, or it is empty and the caller has the writer Learn each table.
+func JoinDiffWriter(ctx context.Context, session *iceberg.Session, workspace string, all []*Table, places Places) (*DiffWriter, error) {
+	w := &DiffWriter{session: session, tables: map[*Table]*diffTable{}, places: places, current: make(ownerPlaces, len(all))}
+	for i, t := range all {
 		stored, err := session.Table(ctx, t.Definition(workspace))
 		if err != nil {
 			return nil, err
 		}
-		d := &diffTable{stored: stored}
-		w.tables[t] = d
-		err = stored.Scan(ctx, t.Fields, func(serial iceberg.Serial, data []byte) error {
-			key := xxh3.Hash128(t.OwnerOf(data))
-			e := d.entries.Get(key)
-			if e.count == 0 {
-				e = entry{first: serial, unclaimed: true}
-			}
-			e.count, e.digest = e.count+1, e.digest+xxh3.Hash(data)
-			d.entries.Set(key, e)
-			d.rows, d.found = d.rows+1, true
-			found(t, data)
-			return nil
-		})
-		if err != nil {
-			return nil, fmt.Errorf("read table %s: %w", t.In(workspace), err)
-		}
+		w.tables[t] = &diffTable{stored: stored, number: i}
 	}
 	return w, nil
 }
 
+// Learn notes where the rows of a table are, and shows each to found.
+func (w *DiffWriter) Learn(ctx context.Context, t *Table, found func([]byte) error) error {
+	d := w.tables[t]
+	return w.Scan(ctx, t, func(serial iceberg.Serial, data []byte) error {
+		p := &w.placesOf(xxh3.Hash128(t.OwnerOf(data)))[d.number]
+		if p.count == 0 {
+			p.first = serial
+		}
+		p.count, p.digest, d.rows, w.unsettled = p.count+1, p.digest+xxh3.Hash(data), d.rows+1, true
+		return found(data)
+	})
+}
+
+// Scan shows each row of a table.
+func (w *DiffWriter) Scan(ctx context.Context, t *Table, each func(iceberg.Serial, []byte) error) error {
+	if err := w.tables[t].stored.Scan(ctx, t.Fields, each); err != nil {
+		return fmt.Errorf("read table %s.%s: %w", t.Schema, t.Name, err)
+	}
+	return nil
+}
+
+func (w *DiffWriter) placesOf(owner hashed.Key) ownerPlaces {
+	if owner != w.owner {
+		w.Settle()
+		w.owner = owner
+		w.current.read(w.places.Get(owner))
+	}
+	return w.current
+}
+
+// Settle brings the writer's Places up to date. Call it before storing them.
+func (w *DiffWriter) Settle() {
+	if w.unsettled {
+		w.value, w.unsettled = w.current.append(w.value[:0]), false
+		w.places.Set(w.owner, w.value)
+	}
+}
+
 // Replace makes rows the only ones of an owner.
 func (w *DiffWriter) Replace(t *Table, owner []byte, rows [][]byte) {
-	d, key := w.tables[t], xxh3.Hash128(owner)
-	old, now := d.entries.Get(key), entry{first: d.stored.Next(), count: uint32(len(rows))}
+	d := w.tables[t]
+	old, now := &w.placesOf(xxh3.Hash128(owner))[d.number], place{first: d.stored.Next(), count: len(rows)}
 	for _, data := range rows {
 		now.digest += xxh3.Hash(data)
 	}
 	if old.count == now.count && old.digest == now.digest {
-		if old.unclaimed {
-			old.unclaimed = false
-			d.entries.Set(key, old)
+		if d.claimed != nil && old.count > 0 {
+			d.claimed.Add(uint64(old.first))
 		}
 		return
 	}
-	w.set(d, key, old, now)
+	w.set(d, old, now)
 	for _, data := range rows {
 		d.stored.Append(data)
 		w.unrolled += len(data)
 	}
 }
 
-// set deletes an owner's old rows, and notes where its new ones go.
-func (w *DiffWriter) set(d *diffTable, key hashed.Key, old, now entry) {
-	d.stored.Replace(old.first, int(old.count))
-	d.rows += int64(now.count) - int64(old.count)
+// set deletes the current owner's old rows in a table, and notes where its new ones go.
+func (w *DiffWriter) set(d *diffTable, old *place, now place) {
+	d.stored.Replace(old.first, old.count)
+	d.rows += int64(now.count - old.count)
+	*old, w.unsettled = now, true
 	w.changes++
-	if now.count == 0 {
-		d.entries.Delete(key)
-	} else {
-		d.entries.Set(key, now)
+}
+
+// Unclaim marks all the rows that the tables have, for DropUnclaimed.
+func (w *DiffWriter) Unclaim() {
+	for _, d := range w.tables {
+		if d.end = d.stored.Next(); d.end > 0 {
+			d.claimed = roaring64.New()
+		}
 	}
 }
 
-// DropUnclaimed deletes the rows that were found in the tables and have not been set again.
+// DropUnclaimed deletes the rows that Unclaim marked and that have not been set again.
 func (w *DiffWriter) DropUnclaimed() {
+	var marked []*diffTable
 	for _, d := range w.tables {
-		if !d.found {
-			continue
+		if d.claimed != nil {
+			marked = append(marked, d)
 		}
-		var unclaimed []hashed.Key
-		for key, e := range d.entries.All() {
-			if e.unclaimed {
-				unclaimed = append(unclaimed, key)
+	}
+	if len(marked) == 0 {
+		return
+	}
+	w.Settle()
+	unclaimed, places := map[*diffTable][]hashed.Key{}, make(ownerPlaces, len(w.tables))
+	w.places.Each(func(owner hashed.Key, value []byte) {
+		places.read(value)
+		for _, d := range marked {
+			if p := places[d.number]; p.count > 0 && p.first < d.end && !d.claimed.Contains(uint64(p.first)) {
+				unclaimed[d] = append(unclaimed[d], owner)
 			}
 		}
-		for _, key := range unclaimed {
-			w.set(d, key, d.entries.Get(key), entry{})
+	})
+	for _, d := range marked {
+		d.claimed = nil
+		for _, owner := range unclaimed[d] {
+			w.set(d, &w.placesOf(owner)[d.number], place{})
 		}
 	}
 }
@@ -140,7 +192,7 @@ func (w *DiffWriter) Roll() error {
 	return w.session.Roll()
 }
 
-// Rows counts the rows of a table, committed or not.
+// Rows counts the rows of a table that the writer has learned, committed or not.
 func (w *DiffWriter) Rows(t *Table) int64 { return w.tables[t].rows }
 
 // Changes counts the times that an owner's rows have changed since the writer was opened.

@@ -21,7 +21,9 @@ type Table struct {
 }
 
 // All lists the identity and access tables.
-var All = []*Table{Accounts, People, Links, Principals, Memberships, EffectiveMemberships, Readers, Resources, Grants, Ancestors, Taps, WithheldRows}
+var All = []*Table{
+	Accounts, People, Links, Principals, Memberships, EffectiveMemberships, Readers, Resources, Grants, Ancestors, ParentGrants, Openings, Taps, WithheldRows,
+}
 
 // In is the table's name in a workspace.
 func (t *Table) In(workspace string) control.TableName {
@@ -132,6 +134,14 @@ var (
 	Ancestors = define("access.ancestors", "For each row that is a parent, the rows whose grants it passes on", 2, "",
 		connection, text("parent", "The parent, as tap/key"),
 		text("tap", "The tap of a row with grants: the parent, or one above it"), text("resource_id", "The key of that row"))
+	ParentGrants = define("access.parent_grants", "Each grant that opens a row which is a parent, and which that row holds itself", 3, "",
+		connection, text("tap", "The tap of the parent"), text("source_key", "resource_id, and on an event tap the version too"),
+		text("resource_id", "The key of the parent"), text("opens_to", "The subject as readers.subjects has it"), expiresAt)
+	Openings = define("access.openings", "The rows of a tap that a subject opens by their own grants, or a parent by inheritance, in parts", 4,
+		"connection tap opens_to part",
+		connection, text("tap", "The tap of the rows"), text("opens_to", "A subject as readers.subjects has it, or a slash and a parent as ancestors has it"),
+		text("part", "Tells apart the parts of one list"), expiresAt, long("since", "The Unix microseconds that the versions count from"),
+		text("entries", "The rows, with commas between: the version's microseconds after since, a colon, and the key with %25 for % and %2C for a comma"))
 	Taps = define("access.taps", "Each tap that opens rows or bears on access, and how long what was derived for it holds", 2, "connection tap",
 		connection, text("tap", "The tap"), text("stamp", "A hash of the annotations and generations that it was derived under"),
 		instant("valid_until", "When its rows close, unless derive renews it; null for never"),
@@ -140,6 +150,9 @@ var (
 	WithheldRows = define("access.withheld", "Each row that is in doubt, of a tap whose rows have one audience", 2, "connection tap resource_id",
 		connection, text("tap", "The tap of the row"), text("resource_id", "The row's key, as text"), text("reason", "held or refused"))
 )
+
+// ParentMark starts a parent's name in Openings. No subject starts with it.
+const ParentMark = "/"
 
 // EveryReader is the email of the row of Readers that holds for all.
 const EveryReader = "*"

@@ -8,6 +8,7 @@ import (
 	"github.com/taplake/taplake/pipeline/runtime/scope"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/sinks/keyindex"
 	"github.com/taplake/taplake/sinks/tables"
 )
 
@@ -15,21 +16,29 @@ import (
 var tapTables = []*tables.Table{tables.Taps, tables.WithheldRows}
 
 // deriver holds a workspace's derived tables, and commits them together. It takes up those that follow from
-// rows only when some row has changed, since that reads every followed tap, and renewing a standing must be cheap.
+// rows only when some row has changed, since that reads its whole memory or every followed tap, and renewing a standing must be cheap.
 type deriver struct {
 	lake    *iceberg.Lake
 	session *iceberg.Session
 	out     *tables.Writer     // of tapTables
 	listed  map[[2]string]bool // the connections and taps that those may have rows for
 	rows    *rowDeriver
+
+	pool   *keyindex.Pool
+	stored stored  // as of the last commit
+	trust  trust   // the most that it deserves
+	memory *memory // of rows
 }
 
-func openDeriver(ctx context.Context, lake *iceberg.Lake, workspace string) (*deriver, error) {
+func openDeriver(ctx context.Context, lake *iceberg.Lake, pool *keyindex.Pool, workspace string, limit trust) (*deriver, error) {
 	session, err := lake.Open(ctx, workspace, tables.WriterID(Name, workspace))
 	if err != nil {
 		return nil, err
 	}
-	d := &deriver{lake: lake, session: session, out: &tables.Writer{}, listed: map[[2]string]bool{}}
+	d := &deriver{lake: lake, session: session, out: &tables.Writer{}, listed: map[[2]string]bool{}, pool: pool, trust: limit}
+	if session.State(&d.stored) != nil { // it is of another format
+		d.stored = stored{}
+	}
 	d.out.Sink, err = tables.OpenDiffWriter(ctx, session, workspace, tapTables, func(t *tables.Table, data []byte) {
 		d.listed[[2]string{string(row.BytesOf(row.At(data, t.Fields, 0))), string(row.BytesOf(row.At(data, t.Fields, 1)))}] = true
 	})
@@ -38,6 +47,12 @@ func openDeriver(ctx context.Context, lake *iceberg.Lake, workspace string) (*de
 		return nil, err
 	}
 	return d, nil
+}
+
+func (d *deriver) close() {
+	if d.session.Close(); d.memory != nil {
+		d.memory.close()
+	}
 }
 
 // withheldReader gives the keys of a tap that are withheld.
@@ -54,7 +69,8 @@ func (d *deriver) round(ctx context.Context, s *standings, behind []*scope.Tap, 
 		return sets[t], reading(t, err)
 	}
 	if rows && d.rows == nil {
-		d.rows, err = openRowDeriver(ctx, d.lake, d.session, s)
+		d.memory = openMemory(d.pool, d.session, s.Name)
+		d.rows, err = openRowDeriver(ctx, d.lake, d.memory, s, &d.stored, d.trust)
 	}
 	if rows && err == nil {
 		read, err = d.rows.round(ctx, s, behind, withheld)
@@ -67,8 +83,14 @@ func (d *deriver) round(ctx context.Context, s *standings, behind []*scope.Tap, 
 	}
 	if len(scrubs) > 0 {
 		d.session.PurgeDead()
+		d.memory.maps[placesMap].Scrub(ctx) // the other maps are new
 	}
-	err = d.session.Commit(ctx, iceberg.Commit{Also: func(tx control.Store, _ []iceberg.Change) error {
+	if rows {
+		if d.stored, err = d.memory.save(ctx, s); err != nil {
+			return nil, err
+		}
+	}
+	err = d.session.Commit(ctx, iceberg.Commit{State: d.stored, StateFiles: d.stored.files(), Also: func(tx control.Store, _ []iceberg.Change) error {
 		if err := tx.Purges.Answer(ctx, scrubs); err != nil {
 			return err
 		}

@@ -52,6 +52,8 @@ func TestReadersSeeNothingMoreUnderFaults(t *testing.T) {
 			if opened == 0 {
 				t.Error("no reader could ever open a row")
 			}
+			h.catchUp()
+			h.agreesWithAFreshStart("docs.files")
 		})
 	}
 }

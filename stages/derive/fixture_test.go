@@ -10,7 +10,9 @@ import (
 
 	"github.com/taplake/taplake/api/access"
 	"github.com/taplake/taplake/pipeline/data/record"
+	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/sinks/keyindex"
 	"github.com/taplake/taplake/sinks/tables"
 	"github.com/taplake/taplake/test/derivetest"
 	"github.com/taplake/taplake/test/rig"
@@ -26,10 +28,11 @@ type fixture struct {
 	worker  *workspaceWorker
 	checker *access.Checker
 	ahead   time.Duration // of the real time, for the worker and the readers
+	memory  int64         // that the next worker's state may take before it spills
 }
 
 func newFixture(t testing.TB, plugins ...string) *fixture {
-	r := &fixture{Rig: lakerig.New(t)}
+	r := &fixture{Rig: lakerig.New(t), memory: limits.DeriveStateBytes}
 	r.store, r.checker = rig.Wrap(r.Files), access.NewChecker(r.Env, r.Files)
 	r.checker.ReadyBy, r.checker.Now = time.Time{}, r.now
 	r.restart()
@@ -40,7 +43,10 @@ func newFixture(t testing.TB, plugins ...string) *fixture {
 }
 
 func (r *fixture) newWorker() *workspaceWorker {
-	w := newWorkspaceWorker(r.Env, &iceberg.Lake{DB: r.DB, Objects: r.store, Patience: 1}, workspace)
+	pool := keyindex.NewPool(r.TempDir(), r.memory) // as on another machine
+	pool.TailBytes = 512
+	r.Cleanup(pool.Close)
+	w := newWorkspaceWorker(r.Env, &iceberg.Lake{DB: r.DB, Objects: r.store, Patience: 1}, pool, workspace)
 	w.now = r.now
 	r.Cleanup(w.drop)
 	return w

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/sinks/tables"
 	"github.com/taplake/taplake/test/derivetest"
 	"github.com/taplake/taplake/test/rig"
@@ -26,8 +27,15 @@ func TestRandomOrganisationsAgreeWithTheModel(t *testing.T) {
 				for range 1 + random.IntN(2) {
 					r.merge(org.Change(1 + random.IntN(6))...)
 				}
-				if random.IntN(12) == 0 {
-					r.worker.drop()
+				switch random.IntN(24) {
+				case 0:
+					r.worker.distrust(trustNothing)
+				case 1:
+					r.memory = 1 // the next worker spills at every commit
+					r.restart()
+				case 2, 3, 4, 5, 6:
+					r.memory = limits.DeriveStateBytes
+					r.restart()
 				}
 				r.derive()
 				if opened += r.agreesWith(org); t.Failed() {
@@ -37,7 +45,7 @@ func TestRandomOrganisationsAgreeWithTheModel(t *testing.T) {
 			if opened == 0 {
 				t.Error("no reader could ever open a file")
 			}
-			r.agreesWithAFreshStart()
+			r.agreesWithAFreshStart("docs.files")
 		})
 	}
 }
@@ -58,6 +66,7 @@ func (r *fixture) agreesWith(org *derivetest.Org) (opened int) {
 		}
 		opened += len(org.Open(email, "files"))
 	}
+	r.listsAgree()
 	accounts, personOf := map[string][]string{}, r.personOf()
 	for _, account := range slices.Sorted(maps.Keys(personOf)) {
 		accounts[personOf[account]] = append(accounts[personOf[account]], account)
@@ -71,25 +80,21 @@ func (r *fixture) agreesWith(org *derivetest.Org) (opened int) {
 	return opened
 }
 
-// agreesWithAFreshStart checks that work from changes has left what reading the taps whole gives.
-func (r *fixture) agreesWithAFreshStart() {
-	before := map[*tables.Table][]string{}
-	for _, t := range tables.All {
-		before[t] = r.rows(t)
-	}
-	r.worker.drop()
-	r.Write("docs.members", "absent")
-	r.derive()
-	if r.worker.deriver.rows == nil {
-		r.Fatal("nothing was derived again")
-	}
-	for _, t := range tables.All {
-		after := r.rows(t)
-		if t == tables.Ancestors { // a row that was once a parent stays listed until a restart
-			before[t] = slices.DeleteFunc(before[t], func(line string) bool {
-				return !slices.ContainsFunc(after, func(kept string) bool { return strings.Fields(kept)[1] == strings.Fields(line)[1] })
-			})
+// agreesWithAFreshStart checks that work from changes has left what reading the taps whole gives, as a scrub of any tap does.
+func (r *fixture) agreesWithAFreshStart(tap string) {
+	r.Helper()
+	lines := func(t *tables.Table) []string {
+		if t == tables.Openings { // how a list is cut into parts depends on its past
+			return r.listed()
 		}
-		rig.SameLines(r, "the result", before[t], after...)
+		return r.rows(t)
+	}
+	before := map[*tables.Table][]string{}
+	for _, t := range rowTables {
+		before[t] = lines(t)
+	}
+	r.scrub(tap)
+	for _, t := range rowTables {
+		rig.SameLines(r, t.Name, before[t], lines(t)...)
 	}
 }

@@ -1,9 +1,11 @@
 package derive
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
-	"maps"
 	"slices"
 	"time"
 
@@ -21,34 +23,34 @@ import (
 // errStartOver says that what a deriver holds no longer fits the taps.
 var errStartOver = errors.New("the workspace must be derived again")
 
-// rowDeriver derives the tables that follow from rows, for one workspace under one set of premises.
+// rowTables are those that follow from the taps' rows.
+var rowTables = slices.DeleteFunc(slices.Clone(tables.All), func(t *tables.Table) bool { return slices.Contains(tapTables, t) })
+
+// rowDeriver derives rowTables, for one workspace under one set of premises.
 //
-// It keeps no state but those tables. Its first round reads every followed tap whole and writes only what
-// differs from them; later rounds read commits. So a restart, a new annotation, a rebuild and a tap that has
-// gone stale are all one case, and whatever went wrong before is mended by it.
+// It goes on from the memory that was committed with the tables, if that was made under the same premises. Otherwise its
+// first round reads every followed tap whole and writes only what differs; later rounds read commits. So a new
+// annotation, a rebuild, a tap that has gone stale and a memory that is lost are all one case.
 type rowDeriver struct {
 	lake      *iceberg.Lake
 	workspace *scope.Workspace
-	premises  map[string]premise // by tap ID
+	premises  json.RawMessage
 	closed    map[string]*keySet // by tap ID
+	memory    *memory
 	writer    *tables.DiffWriter
 	directory *tableDeriver
 	resources *tableDeriver
-	started   bool // the first round is done
+	started   bool // it has had all the rows up to the taps' cursors
 }
 
-// premise is what holds for all the rows of a followed tap.
-type premise struct {
-	stamp   string
-	closure control.Closure
-}
-
-func (s *standings) premises() map[string]premise {
-	all := map[string]premise{}
+// premises is what holds for all the rows of each followed tap.
+func (s *standings) premises() json.RawMessage {
+	all := map[string][2]string{}
 	for _, t := range s.Followed() {
-		all[t.ID] = premise{t.Stamp, s.next[t].Closed}
+		all[t.ID] = [2]string{t.Stamp, string(s.next[t].Closed)}
 	}
-	return all
+	text, _ := json.Marshal(all) // it has only text
+	return text
 }
 
 // readable parts the followed taps.
@@ -63,25 +65,76 @@ func (s *standings) readable() (can, cannot []*scope.Tap) {
 	return can, cannot
 }
 
-func openRowDeriver(ctx context.Context, lake *iceberg.Lake, session *iceberg.Session, s *standings) (*rowDeriver, error) {
-	out := &tables.Writer{}
+// openRowDeriver fills an empty memory with as much of what is stored as can be trusted, and at most with limit.
+func openRowDeriver(ctx context.Context, lake *iceberg.Lake, m *memory, s *standings, was *stored, limit trust) (*rowDeriver, error) {
+	trusted := max(limit, trustIn(ctx, lake, was, s))
+	d := &rowDeriver{lake: lake, workspace: s.Workspace, premises: s.premises(), closed: map[string]*keySet{}, memory: m, started: trusted == trustAll}
+	for _, t := range s.Followed() {
+		d.closed[t.ID] = &keySet{}
+	}
+	var err error
+	if d.writer, err = tables.JoinDiffWriter(ctx, m.files.Session, s.Name, rowTables, m.maps[placesMap]); err != nil {
+		return nil, err
+	}
 	_, unreadable := s.readable()
-	people := directory.New(s.Workspace, unreadable, out, func() int64 { return time.Now().UnixMicro() })
-	own := slices.DeleteFunc(slices.Clone(tables.All), func(t *tables.Table) bool { return slices.Contains(tapTables, t) })
-	writer, err := tables.OpenDiffWriter(ctx, session, s.Name, own, people.Remember)
+	peopleOut, resourcesOut := &tables.Writer{}, &tables.Writer{}
+	people := directory.New(s.Workspace, unreadable, peopleOut, m.maps[saidMap], func() int64 { return time.Now().UnixMicro() })
+	err = d.writer.Scan(ctx, tables.Accounts, func(_ iceberg.Serial, data []byte) error {
+		people.Remember(data)
+		return nil
+	})
+	switch {
+	case err != nil:
+	case trusted == trustAll:
+		err = d.restore(ctx, was, people)
+	case trusted == trustPlaces:
+		err = m.restore(ctx, was, placesMap)
+	default:
+		err = d.learn(ctx)
+	}
 	if err != nil {
 		return nil, err
 	}
-	return &rowDeriver{
-		lake: lake, workspace: s.Workspace, premises: s.premises(), closed: map[string]*keySet{}, writer: writer,
-		directory: directoryDeriver(people, out), resources: resourcesDeriver(s.Workspace),
-	}, nil
+	if !d.started {
+		d.writer.Unclaim()
+	}
+	set := resources.New(s.Workspace, resourcesOut, m.maps[rowsMap], m.maps[parentsMap])
+	putPeople := func(t *scope.Tap, r *facts.Row, _ bool) { people.Put(t, r) }
+	d.directory = &tableDeriver{peopleOut, []int{saidMap}, (*scope.Tap).FeedsDirectory, putPeople, people.Flush}
+	d.resources = &tableDeriver{resourcesOut, []int{rowsMap, parentsMap}, (*scope.Tap).FeedsResources, set.Put, set.Flush}
+	return d, nil
+}
+
+// restore reads the whole memory back, its larger parts at once.
+func (d *rowDeriver) restore(ctx context.Context, was *stored, people *directory.Directory) error {
+	return fanIn(ctx, nil,
+		func(ctx context.Context, _ tables.Sink) error { return d.memory.restore(ctx, was, placesMap) },
+		func(ctx context.Context, _ tables.Sink) error { return d.memory.restore(ctx, was, rowsMap, parentsMap) },
+		func(ctx context.Context, _ tables.Sink) error {
+			err := d.memory.restore(ctx, was, saidMap, withheldMap)
+			if err == nil {
+				people.Restore()
+				d.memory.recallWithheld(d.closed)
+			}
+			return err
+		})
+}
+
+// learn finds the places of the derived rows by reading them.
+func (d *rowDeriver) learn(ctx context.Context) error {
+	tidy := d.memory.tidier(ctx, placesMap)
+	for _, t := range rowTables {
+		if err := d.writer.Learn(ctx, t, func([]byte) error { return tidy() }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // round derives some taps up to the moment of the standings, and returns how many rows it read of each.
 // Since that is one moment for them all, access never rests on a mixture of states that the tables never had.
 func (d *rowDeriver) round(ctx context.Context, s *standings, behind []*scope.Tap, withheld withheldReader) (map[*scope.Tap]int, error) {
-	if !maps.Equal(s.premises(), d.premises) {
+	if !bytes.Equal(s.premises(), d.premises) {
 		return nil, errStartOver
 	}
 	if !d.started {
@@ -95,12 +148,13 @@ func (d *rowDeriver) round(ctx context.Context, s *standings, behind []*scope.Ta
 		}
 	}
 	byDirectory, byResources := make([]int, len(updates)), make([]int, len(updates))
-	if err := fanIn(ctx, d.write, d.directory.job(updates, byDirectory), d.resources.job(updates, byResources)); err != nil {
+	if err := fanIn(ctx, d.write(ctx), d.directory.job(d.memory, updates, byDirectory), d.resources.job(d.memory, updates, byResources)); err != nil {
 		return nil, err
 	}
 	if !d.started {
 		d.writer.DropUnclaimed()
 	}
+	d.writer.Settle()
 	read := map[*scope.Tap]int{}
 	for i, t := range behind {
 		read[t] = max(byDirectory[i], byResources[i])
@@ -108,9 +162,18 @@ func (d *rowDeriver) round(ctx context.Context, s *standings, behind []*scope.Ta
 	return read, nil
 }
 
-func (d *rowDeriver) write(t *tables.Table, owner []byte, rows [][]byte) error {
-	d.writer.Replace(t, owner, rows)
-	return d.writer.Roll()
+// write gives the function that writes what the jobs of a round derive.
+func (d *rowDeriver) write(ctx context.Context) func(*tables.Table, []byte, [][]byte) error {
+	tidy := d.memory.tidier(ctx, placesMap)
+	return func(t *tables.Table, owner []byte, rows [][]byte) error {
+		if err := tidy(); err != nil {
+			return err
+		}
+		d.memory.files.Lock()
+		defer d.memory.files.Unlock()
+		d.writer.Replace(t, owner, rows)
+		return d.writer.Roll()
+	}
 }
 
 func (d *rowDeriver) update(ctx context.Context, s *standings, t *scope.Tap, withheld withheldReader) (u *update, err error) {
@@ -125,8 +188,9 @@ func (d *rowDeriver) update(ctx context.Context, s *standings, t *scope.Tap, wit
 		if u.closed, err = withheld(ctx, t); err != nil {
 			return nil, err
 		}
-		if d.started {
-			u.changed = differences(d.closed[t.ID], u.closed)
+		changed := differences(d.closed[t.ID], u.closed)
+		if d.memory.noteWithheld(t.ID, changed, u.closed); d.started {
+			u.changed = changed
 		}
 		d.closed[t.ID] = u.closed
 	}
@@ -175,42 +239,36 @@ func recordStamps(ctx context.Context, tx control.Store, w *scope.Workspace) err
 // no table, so they run at once. A tap that has facts for both is read by both.
 type tableDeriver struct {
 	out   *tables.Writer
+	maps  []int // of the memory
 	reads func(*scope.Tap) bool
 	put   func(t *scope.Tap, r *facts.Row, gone bool)
 	flush func()
 }
 
-func directoryDeriver(d *directory.Directory, out *tables.Writer) *tableDeriver {
-	return &tableDeriver{out, (*scope.Tap).FeedsDirectory, func(t *scope.Tap, r *facts.Row, _ bool) { d.Put(t, r) }, d.Flush}
-}
-
-func resourcesDeriver(w *scope.Workspace) *tableDeriver {
-	out, sets := &tables.Writer{}, map[string]*resources.Set{}
-	for _, c := range w.Connections {
-		sets[c.Name] = resources.New(c, out)
-	}
-	put := func(t *scope.Tap, r *facts.Row, gone bool) { sets[t.Connection].Put(t, r, gone) }
-	return &tableDeriver{out, (*scope.Tap).FeedsResources, put, func() {
-		for _, set := range sets {
-			set.Flush()
-		}
-	}}
-}
-
 // job derives some updates, and notes in read how many rows it took of each.
-func (d *tableDeriver) job(updates []*update, read []int) job {
+func (d *tableDeriver) job(m *memory, updates []*update, read []int) job {
 	return func(ctx context.Context, sink tables.Sink) error {
 		d.out.Sink = sink
+		ctx, stop := context.WithCancel(ctx)
+		defer stop()
+		var failure error // of the memory, which is no fault of the tap's
+		tidy := m.tidier(ctx, d.maps...)
 		for i, u := range updates {
 			if !d.reads(u.known) {
 				continue
 			}
 			err := u.take(ctx, func(r *facts.Row, gone bool) {
+				if failure != nil {
+					return
+				}
 				read[i]++
 				d.put(u.known, r, gone)
+				if failure = tidy(); failure != nil {
+					stop()
+				}
 			})
-			if err != nil {
-				return reading(u.tap, err)
+			if err != nil || failure != nil {
+				return cmp.Or(failure, reading(u.tap, err))
 			}
 		}
 		d.flush()

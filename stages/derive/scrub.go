@@ -16,7 +16,7 @@ func (w *workspaceWorker) scrubs(ctx context.Context) (asked []control.Scrub, du
 	id := tables.WriterID(Name, w.workspace)
 	all, err := w.env.DB.Purges.Asked(ctx, w.workspace)
 	if asked = all[id]; len(asked) > 0 {
-		w.drop()
+		w.distrust(trustPlaces)
 	}
 	if err != nil || len(asked) > 0 || w.deriver != nil {
 		return asked, len(asked) > 0, err

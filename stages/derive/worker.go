@@ -9,22 +9,37 @@ import (
 	"slices"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/runtime/scope"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/sinks/keyindex"
 	"github.com/taplake/taplake/sinks/tables"
 )
 
 // Name is that of the consumer group, and of the follower of commit logs.
 const Name = scope.Follower
 
-// Run derives this worker's share of the workspaces until ctx ends.
-func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake) error {
+// tailBytes of each of a workspace's logs are kept in the database, which spares a small commit their files.
+const tailBytes = 16 << 10
+
+// Run derives this worker's share of the workspaces until ctx ends. What it remembers spills to dir, and nothing stays there.
+func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, dir string) error {
+	pool := keyindex.NewPool(dir, limits.DeriveStateBytes)
+	defer pool.Close()
+	pool.TailBytes = tailBytes
+	for _, left := range pool.Leftovers() { // by a crash, and they may have keys that were erased since
+		if err := left.Remove(); err != nil {
+			return err
+		}
+	}
 	return worker.RunGroup(ctx, env, worker.Group{
 		Name: Name, Scope: worker.Workspaces,
 		Run: func(ctx context.Context, unit control.Tap, _ int) error {
-			w := newWorkspaceWorker(env, lake, unit.Workspace)
+			w := newWorkspaceWorker(env, lake, pool, unit.Workspace)
 			defer w.drop()
 			return w.keeper().Run(ctx, w.run)
 		},
@@ -34,16 +49,18 @@ func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake) error {
 type workspaceWorker struct {
 	env       *worker.Env
 	lake      *iceberg.Lake
+	pool      *keyindex.Pool
 	workspace string
 	now       func() time.Time
 	fresh     *freshness
 	troubles  troubles
 	tracked   []*scope.Tap // as of the last step
 	deriver   *deriver     // nil until there is something to derive
+	trust     trust        // the most that the stored memory deserves, until the next is committed
 }
 
-func newWorkspaceWorker(env *worker.Env, lake *iceberg.Lake, workspace string) *workspaceWorker {
-	return &workspaceWorker{env: env, lake: lake, workspace: workspace, now: time.Now, fresh: newFreshness(env), troubles: troubles{}}
+func newWorkspaceWorker(env *worker.Env, lake *iceberg.Lake, pool *keyindex.Pool, workspace string) *workspaceWorker {
+	return &workspaceWorker{env: env, lake: lake, pool: pool, workspace: workspace, now: time.Now, fresh: newFreshness(env), troubles: troubles{}}
 }
 
 // keeper empties access.taps along with any other table, so that nothing opens by what is left of the rest.
@@ -106,7 +123,15 @@ func (w *workspaceWorker) step(ctx context.Context) (worked bool, err error) {
 		}
 	}
 	err = w.round(ctx, s, behind, rows, scrubs)
-	if errors.Is(err, errStartOver) || w.report(ctx, err) {
+	switch {
+	case errors.Is(err, keyindex.ErrLogLost) && w.trust != trustNothing:
+		w.env.Log.Warn("derive has lost a file of its state, and reads the taps again", zap.String("workspace", w.workspace), zap.Error(err))
+		w.distrust(trustNothing)
+		return true, nil
+	case errors.Is(err, errStartOver):
+		w.distrust(trustPlaces)
+		return true, nil
+	case w.report(ctx, err):
 		w.drop()
 		return true, nil
 	}
@@ -149,7 +174,7 @@ func (w *workspaceWorker) report(ctx context.Context, err error) bool {
 func (w *workspaceWorker) round(ctx context.Context, s *standings, behind []*scope.Tap, rows bool, scrubs []control.Scrub) (err error) {
 	began := time.Now()
 	if w.deriver == nil {
-		if w.deriver, err = openDeriver(ctx, w.lake, w.workspace); err != nil {
+		if w.deriver, err = openDeriver(ctx, w.lake, w.pool, w.workspace, w.trust); err != nil {
 			return err
 		}
 	}
@@ -157,7 +182,9 @@ func (w *workspaceWorker) round(ctx context.Context, s *standings, behind []*sco
 	if err != nil {
 		return err
 	}
-	w.troubles.forgive()
+	if w.troubles.forgive(); rows {
+		w.trust = trustAll
+	}
 	for t, rows := range read {
 		w.env.CountCommit(Name, t.Tap, rows, began)
 	}
@@ -177,9 +204,15 @@ func (w *workspaceWorker) compacted() <-chan struct{} {
 	return w.deriver.session.Compacted()
 }
 
+// distrust drops the deriver, and has the next go on from no more than some of what is stored.
+func (w *workspaceWorker) distrust(limit trust) {
+	w.trust = max(w.trust, limit)
+	w.drop()
+}
+
 func (w *workspaceWorker) drop() {
 	if w.deriver != nil {
-		w.deriver.session.Close()
+		w.deriver.close()
 		w.deriver = nil
 	}
 }

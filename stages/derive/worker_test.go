@@ -48,7 +48,7 @@ func TestTheStageFollowsCommits(t *testing.T) {
 	if r.behind(tap) == 0 {
 		t.Fatal("derive has reached a commit before it ran")
 	}
-	rig.Go(t, func(ctx context.Context) error { return Run(ctx, r.Env, r.Lake) })
+	rig.Go(t, func(ctx context.Context) error { return Run(ctx, r.Env, r.Lake, t.TempDir()) })
 	rig.Eventually(t, "derive reaches the commit", func() bool { return r.behind(tap) == 0 })
 	r.opens(one, "c.notes", "a", "a")
 }

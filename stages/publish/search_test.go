@@ -147,7 +147,7 @@ func TestAnIndexComesAndGoesWithItsAnnotation(t *testing.T) {
 func TestAReadersHitsAreFilteredBeforeTheLimit(t *testing.T) {
 	const reader = "reader@example.com"
 	r := newFixture(t, "users: name: {type: string, x-accessPrincipal: user}", "t: owner: {type: string, x-accessOwner: true}, body: "+text)
-	rig.Go(t, func(ctx context.Context) error { return derive.Run(ctx, r.Env, r.Lake) })
+	rig.Go(t, func(ctx context.Context) error { return derive.Run(ctx, r.Env, r.Lake, t.TempDir()) })
 	r.send("users", `{"id": "u", "name": "`+reader+`"}`)
 	r.send("t", `{"id": "a", "body": "owl"}`, `{"id": "b", "body": "owl", "owner": "`+reader+`"}`, `{"id": "c", "body": "owl", "owner": "`+reader+`"}`)
 	rig.Eventually(t, "access is derived", func() bool {

@@ -27,8 +27,11 @@ func produceEach(b *testing.B, client *kgo.Client, topic string, count int, valu
 	return int64(count)
 }
 
+// forgotten is longer than Kafka takes to drop a killed worker from its group, which is no work of derive's.
+const forgotten = 15 * time.Second
+
 // BenchmarkDerive times check and merge, and then derive, on a million files, 100,000 people and 10,000
-// groups. Then it changes single memberships, and counts the files in Trino with and without the rules.
+// groups. Then it changes single memberships, kills derive for a worker with an empty folder to take over, and counts the files in Trino with and without the rules.
 func BenchmarkDerive(b *testing.B) {
 	c, org := services(b).Cluster(b), derivetest.Company{Files: size(1_000_000), Random: rand.New(rand.NewPCG(*seed, 0))}
 	c.StartAPI()
@@ -68,6 +71,18 @@ func BenchmarkDerive(b *testing.B) {
 	}
 	each := (cpuSeconds(b, derive) - first) / changes
 	report(b, "one person's groups %4.0f ms of CPU: %.2f%% of the first derivation", 1000*each, 100*each/first)
+
+	derive.Kill()
+	produceEach(b, client, c.Topic("bench", "users"), 1, org.User)
+	produceEach(b, client, c.Topic("bench", "files"), 1, func(int) string { return org.File(org.Files) })
+	awaitCommitted(b, watch, int(records+changes+2))
+	time.Sleep(forgotten)
+	takingOver := timed(func() {
+		derive = c.StartWorker("successor", "derive")
+		derived(2)
+	})
+	report(b, "taking over        %5.1f s, %5.1f s of CPU, %d MiB: %.2f times as long as the first derivation",
+		takingOver.Seconds(), cpuSeconds(b, derive), peakMiB(b, derive.PID()), takingOver.Seconds()/deriving.Seconds())
 	countInTrino(b, c)
 }
 

@@ -18,7 +18,7 @@ import (
 const Follower = "derive"
 
 // format is part of every stamp. Raising it has everything derived again.
-const format = 1
+const format = 2
 
 // Tap is a tap with its serving plan, and what the other taps of its connection say of it.
 type Tap struct {

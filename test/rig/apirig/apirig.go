@@ -38,12 +38,12 @@ type Rig struct {
 func New(t testing.TB) *Rig {
 	r := &Rig{Rig: lakerig.New(t)}
 	r.MergeOptions.CommitEvery = time.Hour
-	publishDir := t.TempDir()
+	deriveDir, publishDir := t.TempDir(), t.TempDir()
 	allowed := allow.Policy{Personal: true}
 	r.Stages[sync.Name] = func(ctx context.Context) error {
 		return sync.Run(ctx, r.Env, sync.Options{Policy: allowed, Lake: r.Lake, Slots: 16, OnRequestOnly: true})
 	}
-	r.Stages[derive.Name] = func(ctx context.Context) error { return derive.Run(ctx, r.Env, r.Lake) }
+	r.Stages[derive.Name] = func(ctx context.Context) error { return derive.Run(ctx, r.Env, r.Lake, deriveDir) }
 	r.Stages[publish.Name] = func(ctx context.Context) error { return publish.Run(ctx, r.Env, r.Lake, publishDir) }
 	r.APIFiles = rig.Wrap(r.Files)
 	r.Server = &api.Server{

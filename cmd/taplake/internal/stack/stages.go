@@ -32,7 +32,7 @@ var stages = []stage{
 	{name: sync.Name, run: runSync},
 	{name: check.Name, run: func(ctx context.Context, s *Stack) error { return check.Run(ctx, s.env, s.lake) }},
 	{name: merge.Name, run: runMerge},
-	{name: derive.Name, run: func(ctx context.Context, s *Stack) error { return derive.Run(ctx, s.env, s.lake) }},
+	{name: derive.Name, run: runDerive},
 	{name: publish.Name, run: runPublish},
 	{name: rebuild.Name, run: runRebuild},
 }
@@ -102,6 +102,10 @@ func runMerge(ctx context.Context, s *Stack) error {
 	return merge.Run(ctx, s.env, s.lake, merge.Options{
 		CommitEvery: s.commitEvery, Dir: s.stateDir(merge.Name), IndexBytes: s.indexMiB << 20,
 	})
+}
+
+func runDerive(ctx context.Context, s *Stack) error {
+	return derive.Run(ctx, s.env, s.lake, s.stateDir(derive.Name))
 }
 
 func runRebuild(ctx context.Context, s *Stack) error {

@@ -14,6 +14,7 @@ import (
 	"github.com/taplake/taplake/pipeline/runtime/scope"
 	"github.com/taplake/taplake/sinks/tables"
 	"github.com/taplake/taplake/stages/derive/facts"
+	"github.com/taplake/taplake/stages/derive/internal/state"
 )
 
 // Directory is the accounts and principals of a workspace.
@@ -24,6 +25,9 @@ type Directory struct {
 	rows     map[*scope.Tap]map[string]*stated // by facts.Row.Source
 	// unread has, by connection, a tap that says who is who there and cannot be read.
 	unread map[string]*scope.Tap
+
+	said  *state.Map // what each of rows says
+	value state.Value
 }
 
 // source names a row.
@@ -45,9 +49,9 @@ type stated struct {
 
 // New makes an empty Directory. now gives the time in Unix microseconds, from which person IDs are made.
 // The connections of the unread taps keep their accounts, so that their people keep their IDs.
-func New(w *scope.Workspace, unread []*scope.Tap, out *tables.Writer, now func() int64) *Directory {
+func New(w *scope.Workspace, unread []*scope.Tap, out *tables.Writer, said *state.Map, now func() int64) *Directory {
 	d := &Directory{
-		out: out, identity: newIdentity(now), graphs: map[string]*graph{},
+		out: out, said: said, identity: newIdentity(now), graphs: map[string]*graph{},
 		rows: map[*scope.Tap]map[string]*stated{}, unread: map[string]*scope.Tap{},
 	}
 	for _, t := range unread {
@@ -68,11 +72,9 @@ func New(w *scope.Workspace, unread []*scope.Tap, out *tables.Writer, now func()
 	return d
 }
 
-// Remember tells of a row that was derived before, so that each person keeps their ID. Call it before Put.
-func (d *Directory) Remember(t *tables.Table, data []byte) {
-	if t != tables.Accounts {
-		return
-	}
+// Remember tells of a row of tables.Accounts that was derived before, so that each person keeps their ID. Call it before Put.
+func (d *Directory) Remember(data []byte) {
+	t := tables.Accounts
 	at := func(column string) []byte { return row.At(data, t.Fields, row.Index(t.Fields, column)) }
 	text := func(column string) string { return string(row.BytesOf(at(column))) }
 	d.identity.remember(accountKey{text("connection"), text("account_id")}, text("person_id"), row.LongOf(at("first_seen_at")))
@@ -84,12 +86,26 @@ func (d *Directory) Remember(t *tables.Table, data []byte) {
 
 // Put takes a row of a tap in place of any earlier version. One that is gone says nothing.
 func (d *Directory) Put(t *scope.Tap, r *facts.Row) {
-	from, rows := source{t, r.Source}, d.rows[t]
-	old, says := rows[r.Source], r.Account != nil || len(r.Principals)+len(r.Memberships) > 0
-	if old == nil && !says {
+	says := r.Account != nil || len(r.Principals)+len(r.Memberships) > 0
+	if !says && d.rows[t][r.Source] == nil {
 		return
 	}
-	g, old, now := d.graphs[t.Connection], cmp.Or(old, &stated{}), &stated{account: r.Account, principals: r.Principals}
+	d.link(t, r)
+	d.store(t, r, says)
+	d.out.Begin(tables.Memberships, t.Connection, t.Name, r.Source)
+	for _, m := range r.Memberships {
+		d.out.Row().Text(m.Member.Kind, m.Member.ID, m.Group.Kind, m.Group.ID).LongIf(m.ExpiresAt != facts.Never, m.ExpiresAt)
+	}
+	d.out.End()
+	if !says {
+		delete(d.rows[t], r.Source)
+	}
+}
+
+// link puts what a row says in the place of what it said before.
+func (d *Directory) link(t *scope.Tap, r *facts.Row) {
+	from, rows := source{t, r.Source}, d.rows[t]
+	g, old, now := d.graphs[t.Connection], cmp.Or(rows[r.Source], &stated{}), &stated{account: r.Account, principals: r.Principals}
 	if reflect.DeepEqual(old.account, now.account) {
 		now.account = old.account
 	} else {
@@ -101,16 +117,7 @@ func (d *Directory) Put(t *scope.Tap, r *facts.Row) {
 		g.restate(from, old.principals, now.principals)
 	}
 	now.memberships = g.rejoin(old.memberships, r.Memberships)
-	d.out.Begin(tables.Memberships, t.Connection, t.Name, r.Source)
-	for _, m := range r.Memberships {
-		d.out.Row().Text(m.Member.Kind, m.Member.ID, m.Group.Kind, m.Group.ID).LongIf(m.ExpiresAt != facts.Never, m.ExpiresAt)
-	}
-	d.out.End()
-	if says {
-		rows[r.Source] = now
-	} else {
-		delete(rows, r.Source)
-	}
+	rows[r.Source] = now
 }
 
 // Flush writes all that the rows since the last Flush have changed.

@@ -1,4 +1,4 @@
-// Package resources derives access.resources, access.grants and access.ancestors for one connection.
+// Package resources derives the access tables that have resources and their grants.
 //
 // A row's resource and grants follow from that row alone. Subjects and parents stay as the row names
 // them, and are matched when a reader asks, so facts may arrive in any order and a new member or grant
@@ -9,29 +9,27 @@ import (
 	"github.com/taplake/taplake/pipeline/runtime/scope"
 	"github.com/taplake/taplake/sinks/tables"
 	"github.com/taplake/taplake/stages/derive/facts"
+	"github.com/taplake/taplake/stages/derive/internal/state"
 )
 
-// Set is the resources of one connection.
+// Set is the resources of a workspace. It holds only the rows that are parents in memory.
 type Set struct {
-	connection *scope.Connection
-	out        *tables.Writer
-	tree       tree
-	// gives has the grants that each row makes on rows that can be parents.
-	gives map[facts.Resource][]rowID
+	out      *tables.Writer
+	records  *records
+	tree     *tree
+	openings *openings
 
 	// Reused from row to row.
 	inherits, fallsBack []string
 	opensTo             []byte
+	old, now            record
 }
 
-// New makes an empty Set.
-func New(c *scope.Connection, out *tables.Writer) *Set {
-	s := &Set{connection: c, out: out, tree: newTree(), gives: map[facts.Resource][]rowID{}}
-	for _, t := range c.Taps {
-		if t.Parent && t.Resource() {
-			s.tree.addTap(t.Name)
-		}
-	}
+// New makes a Set that keeps what it knows of each row in one Map, and which of them are parents in another.
+// It goes on from what those have.
+func New(w *scope.Workspace, out *tables.Writer, rows, parents *state.Map) *Set {
+	s := &Set{out: out, records: newRecords(w, rows), openings: &openings{out: out, stored: rows}}
+	s.tree = newTree(s.records, parents)
 	return s
 }
 
@@ -42,14 +40,27 @@ func (s *Set) Put(t *scope.Tap, r *facts.Row, gone bool) {
 	}
 	if t.Resource() {
 		s.writeResource(t, r, gone)
-		s.tree.put(t.Name, r, gone)
 	}
 	s.writeGrants(t, r)
-	s.recount(facts.Resource{Tap: t.Name, Key: r.Source}, r.Given)
+
+	tap, old, now := s.records.taps[t], &s.old, &s.now
+	id := tap.sourceID(r)
+	s.records.get(id, old)
+	now.describe(tap, r, gone)
+	now.given = old.given
+	s.openings.move(tap, r, old, now)
+	s.tree.replace(tap, id, old, now)
+	if tap.events && tap.canParent {
+		// Whether an event's key is a parent would take a list of its events to follow, so all count as such.
+		s.writeParentGrants(tap, r.Source, r.Key, now.grants)
+		s.tree.putEvent(tap, r, now)
+	}
+	s.tree.count(now.gives, +1)
+	s.tree.count(old.gives, -1)
 }
 
 func (s *Set) writeResource(t *scope.Tap, r *facts.Row, gone bool) {
-	defer s.out.Begin(tables.Resources, s.connection.Name, t.Name, r.Source).End()
+	defer s.out.Begin(tables.Resources, t.Connection, t.Name, r.Source).End()
 	if gone {
 		return
 	}
@@ -60,15 +71,19 @@ func (s *Set) writeResource(t *scope.Tap, r *facts.Row, gone bool) {
 			first = parent.Resource
 		}
 		switch {
-		case r.Closed || parent.UnlessOwnGrants && r.Restricted:
-		case parent.UnlessOwnGrants && t.Granted:
-			s.fallsBack = append(s.fallsBack, parent.Token())
-		default:
+		case inherits(t, r, parent):
 			s.inherits = append(s.inherits, parent.Token())
+		case !r.Closed && !r.Restricted:
+			s.fallsBack = append(s.fallsBack, parent.Token())
 		}
 	}
 	from := s.accessFrom(!r.Closed && (len(r.Grants) > 0 || t.Granted))
 	s.out.Row().Text(r.Key).Long(r.Version).Bool(!r.Closed).Text(first.Tap, first.Key, from).Texts(s.inherits).Texts(s.fallsBack).Text(r.Withheld)
+}
+
+// inherits reports whether a row has a parent's access, whatever other taps say of it.
+func inherits(t *scope.Tap, r *facts.Row, parent facts.Parent) bool {
+	return !r.Closed && (!parent.UnlessOwnGrants || !r.Restricted && !t.Granted)
 }
 
 func (s *Set) accessFrom(own bool) string {
@@ -86,7 +101,7 @@ func (s *Set) accessFrom(own bool) string {
 }
 
 func (s *Set) writeGrants(t *scope.Tap, r *facts.Row) {
-	defer s.out.Begin(tables.Grants, s.connection.Name, t.Name, r.Source).End()
+	defer s.out.Begin(tables.Grants, t.Connection, t.Name, r.Source).End()
 	write := func(on facts.Resource, g *facts.Grant, own bool) {
 		if s.opensTo = s.opensTo[:0]; g.Opens() {
 			s.opensTo = g.Subject.AppendToken(s.opensTo)
@@ -104,30 +119,31 @@ func (s *Set) writeGrants(t *scope.Tap, r *facts.Row) {
 	}
 }
 
-// recount tells the tree of the grants that a row now makes on others.
-func (s *Set) recount(source facts.Resource, given []facts.Given) {
-	var now []rowID
-	for _, g := range given {
-		if id, ok := s.tree.idOf(g.Resource); ok {
-			now = append(now, id)
-			s.tree.count(id, +1)
-		}
+func (s *Set) writeParentGrants(t *tap, source, key string, grants []listing) {
+	s.out.Begin(tables.ParentGrants, t.Connection, t.Name, source)
+	for _, g := range grants {
+		s.out.Row().Text(key, g.name).LongIf(g.expiresAt != facts.Never, g.expiresAt)
 	}
-	for _, id := range s.gives[source] {
-		s.tree.count(id, -1)
-	}
-	if now == nil {
-		delete(s.gives, source)
-	} else {
-		s.gives[source] = now
-	}
+	s.out.End()
 }
 
-// Flush writes the ancestors that the rows since the last Flush have changed.
+// Flush writes what the rows since the last Flush have changed beyond their own resources and grants.
 func (s *Set) Flush() {
-	for _, parent := range s.tree.changed() {
-		s.out.Begin(tables.Ancestors, s.connection.Name, parent.Token())
-		s.tree.eachGranted(parent, func(r facts.Resource) { s.out.Row().Text(r.Tap, r.Key) })
+	s.openings.flush()
+	for _, p := range s.tree.restated() {
+		if p.tap.events {
+			continue
+		}
+		if s.old.grants = nil; p.named > 0 {
+			s.records.get(p.id, &s.old)
+		}
+		s.writeParentGrants(p.tap, p.Key, p.Key, s.old.grants)
+	}
+	for _, p := range s.tree.changed() {
+		s.out.Begin(tables.Ancestors, p.tap.Connection, p.Token())
+		if p.named > 0 {
+			s.tree.eachGranted(p, func(r facts.Resource) { s.out.Row().Text(r.Tap, r.Key) })
+		}
 		s.out.End()
 	}
 }

@@ -3,162 +3,186 @@ package resources
 import (
 	"slices"
 
-	"github.com/zeebo/xxh3"
-
 	"github.com/taplake/taplake/pipeline/data/hashed"
 	"github.com/taplake/taplake/stages/derive/facts"
+	"github.com/taplake/taplake/stages/derive/internal/state"
 )
 
-// rowID is a hash of a row's tap and key.
-type rowID = hashed.Key
-
-// state is what a row means for the rows below it. Any row of a tap of parents may come to have some,
-// and there may be millions, so it is small and has no pointer for the collector to follow.
-type state struct {
-	first                       edge  // to its first parent, or 0
-	given                       int32 // grants on it in other taps
-	more                        bool  // it has further parents
-	open, hasGrants, restricted bool
-}
-
-// edge is a parent's place in tree.parents, counted from 1. It is negative under unless_own_grants.
-type edge int32
-
-// parent is a row that another has named as its parent, whether it exists or not. Only such rows have
+// parent is a row that another names as its parent, whether it exists or not. Only such rows have
 // their ancestors worked out.
 type parent struct {
 	facts.Resource
-	id       rowID
+	tap   *tap
+	id    rowID
+	named int64 // how often records name it
+
+	// As its record has them.
+	flags
+	given bool
+	above []edge
+
 	children []*parent // those that are parents themselves
 	visited  uint32    // the last walk that came by
-	dirty    bool
+	// Since the last flush, its ancestors, its own grants, or how often it is named may have changed.
+	dirty, restated, recounted bool
+}
+
+type edge struct {
+	*parent
+	unlessOwnGrants bool
 }
 
 // tree is who inherits from whom. In spite of its name it may have cycles, and rows with several parents.
 type tree struct {
-	seeds   map[string]uint64 // of the hash, for each tap of parents
-	rows    hashed.Map[state]
-	further map[rowID][]edge
-	latest  map[rowID]int64 // the version of an event's state
-	parents []*parent
-	places  hashed.Map[edge]
-	dirty   []*parent
+	records *records
+	parents hashed.Map[*parent]
+	stored  *state.Map // the name of each parent, and how often it is named
 	walk    uint32
+
+	dirty, restating, recounted []*parent
+
+	// Reused from call to call.
+	loaded, old, now record
+	value            state.Value
 }
 
-func newTree() tree {
-	return tree{seeds: map[string]uint64{}, further: map[rowID][]edge{}, latest: map[rowID]int64{}}
-}
-
-func (t *tree) addTap(name string) { t.seeds[name] = xxh3.HashString(name) }
-
-// idOf reports false for a tap whose rows are never parents.
-func (t *tree) idOf(r facts.Resource) (rowID, bool) {
-	seed, ok := t.seeds[r.Tap]
-	return xxh3.HashString128Seed(r.Key, seed), ok
-}
-
-func (t *tree) at(e edge) *parent { return t.parents[max(e, -e)-1] }
-
-func (t *tree) edges(id rowID, s state) []edge {
-	switch {
-	case s.first == 0:
-		return nil
-	case s.more:
-		return append([]edge{s.first}, t.further[id]...)
+func newTree(all *records, stored *state.Map) *tree {
+	t, taps := &tree{records: all, stored: stored}, map[string]*tap{}
+	for _, known := range all.taps {
+		taps[known.ID] = known
 	}
-	return []edge{s.first}
+	stored.Each(func(id hashed.Key, value []byte) {
+		v := state.Value(value)
+		p := &parent{tap: taps[string(v.Bytes())], id: id}
+		p.Resource, p.named = facts.Resource{Tap: p.tap.Name, Key: v.Text()}, v.Number()
+		t.parents.Set(id, p)
+	})
+	for id, p := range t.parents.All() {
+		all.get(id, &t.loaded)
+		t.follow(p, &t.loaded)
+	}
+	return t
 }
 
-func (t *tree) put(tap string, r *facts.Row, gone bool) {
-	event := r.Source != r.Key // of several with one key, the latest has the parents, and any may have grants
-	now := state{open: !gone && !r.Closed, hasGrants: event || len(r.Grants) > 0, restricted: r.Restricted}
-	var further []edge
-	for _, p := range r.Parents {
-		if e := t.edgeTo(p); e != 0 && now.first == 0 {
-			now.first = e
-		} else if e != 0 {
-			now.more, further = true, append(further, e)
+// replace stores a row's record in the place of its old one.
+func (t *tree) replace(of *tap, id rowID, old, now *record) {
+	t.name(of, now.parents, +1)
+	t.records.set(id, now)
+	if p := t.parents.Get(id); p != nil {
+		if t.restate(p); t.follow(p, now) {
+			t.touch(p)
 		}
 	}
-	id, ok := t.idOf(facts.Resource{Tap: tap, Key: r.Key})
-	if !ok || event && r.Version < t.latest[id] {
+	t.name(of, old.parents, -1)
+}
+
+// putEvent has the record of an event's key go by the event, if that is its latest. Any of them may have grants.
+func (t *tree) putEvent(of *tap, r *facts.Row, event *record) {
+	id := of.keyID(r.Key)
+	if t.records.get(id, &t.old); r.Version < t.old.latest {
 		return
 	}
-	if event {
-		t.latest[id] = r.Version
+	t.now = record{parents: event.parents, given: t.old.given}
+	if event.open || r.Closed { // else it is gone
+		t.now.flags, t.now.latest = flags{event.open, true, event.restricted}, r.Version
 	}
-	old := t.rows.Get(id)
-	if now.given = old.given; now == old && (!now.more || slices.Equal(further, t.further[id])) {
-		return
-	}
-	if place := t.places.Get(id); place != 0 {
-		t.relink(t.at(place), t.edges(id, old), append([]edge{now.first}, further...))
-	}
-	if now.more {
-		t.further[id] = further
-	} else if old.more {
-		delete(t.further, id)
-	}
-	t.set(id, now)
+	t.replace(of, id, &t.old, &t.now)
 }
 
-func (t *tree) set(id rowID, s state) {
-	if s == (state{}) {
-		t.rows.Delete(id)
-	} else {
-		t.rows.Set(id, s)
-	}
-}
-
-// edgeTo makes a row a parent, unless it is one already. It is 0 if the row cannot be one.
-func (t *tree) edgeTo(named facts.Parent) edge {
-	id, ok := t.idOf(named.Resource)
-	if !ok {
-		return 0
-	}
-	place := t.places.Get(id)
-	if place == 0 {
-		p := &parent{Resource: named.Resource, id: id}
-		t.parents = append(t.parents, p)
-		place = edge(len(t.parents))
-		t.places.Set(id, place)
-		t.relink(p, nil, t.edges(id, t.rows.Get(id)))
-	}
-	if named.UnlessOwnGrants {
-		return -place
-	}
-	return place
-}
-
-// relink moves a parent among the children of its own parents, and marks it as changed.
-func (t *tree) relink(p *parent, old, now []edge) {
-	for _, e := range old {
-		t.at(e).children = slices.DeleteFunc(t.at(e).children, func(child *parent) bool { return child == p })
-	}
-	for _, e := range now {
-		if e != 0 {
-			t.at(e).children = append(t.at(e).children, p)
+// count adds to the grants that other taps hold on some rows.
+func (t *tree) count(ids []rowID, grants int64) {
+	for _, id := range ids {
+		t.records.get(id, &t.old)
+		t.old.given += grants
+		t.records.set(id, &t.old)
+		if p := t.parents.Get(id); p != nil && t.follow(p, &t.old) {
+			t.touch(p)
 		}
 	}
-	t.touch(p)
 }
 
-// count adds to the grants that other taps hold on a row.
-func (t *tree) count(id rowID, grants int32) {
-	s := t.rows.Get(id)
-	had := s.given > 0
-	s.given += grants
-	t.set(id, s)
-	if place := t.places.Get(id); place != 0 && had != (s.given > 0) {
-		t.touch(t.at(place))
+// find gives the parent that a row of a tap names. It is new if it has no record that names it.
+func (t *tree) find(from *tap, token string) (p *parent, isNew bool) {
+	named := facts.ParseResource(token)
+	of := from.parents[named.Tap]
+	id := of.keyID(named.Key)
+	if p = t.parents.Get(id); p != nil {
+		return p, false
 	}
+	return &parent{Resource: named, tap: of, id: id}, true
+}
+
+// name adds to how often some parents are named, and makes those parents that were none.
+func (t *tree) name(from *tap, links []parentLink, times int64) {
+	for _, link := range links {
+		p, isNew := t.find(from, link.name)
+		if isNew {
+			t.parents.Set(p.id, p)
+			t.records.get(p.id, &t.loaded)
+			t.follow(p, &t.loaded)
+			t.touch(p)
+			t.restate(p)
+		}
+		if p.named += times; !p.recounted {
+			p.recounted, t.recounted = true, append(t.recounted, p)
+		}
+	}
+}
+
+// follow brings a parent in line with its record, and reports whether that changed it.
+func (t *tree) follow(p *parent, c *record) (changed bool) {
+	above := make([]edge, len(c.parents))
+	for i, link := range c.parents {
+		above[i].parent, _ = t.find(p.tap, link.name) // the record names it, so it is there
+		above[i].unlessOwnGrants = link.unlessOwnGrants
+	}
+	changed = p.flags != c.flags || p.given != (c.given > 0)
+	if p.flags, p.given = c.flags, c.given > 0; slices.Equal(above, p.above) {
+		return changed
+	}
+	for _, e := range p.above {
+		e.children = slices.DeleteFunc(e.children, func(child *parent) bool { return child == p })
+	}
+	for _, e := range above {
+		e.children = append(e.children, p)
+	}
+	p.above = above
+	return true
 }
 
 func (t *tree) touch(p *parent) {
 	if !p.dirty {
 		p.dirty, t.dirty = true, append(t.dirty, p)
 	}
+}
+
+func (t *tree) restate(p *parent) {
+	if !p.restated {
+		p.restated, t.restating = true, append(t.restating, p)
+	}
+}
+
+// restated starts a flush. It lets go of the parents that nothing names any more, and lists those and all
+// whose own grants may have changed.
+func (t *tree) restated() []*parent {
+	for _, p := range t.recounted {
+		if p.recounted, t.value = false, t.value[:0]; p.named > 0 {
+			t.value.AddText(p.tap.ID, p.Key)
+			t.value.AddNumber(p.named)
+		} else {
+			t.follow(p, &record{})
+			t.parents.Delete(p.id)
+			t.touch(p)
+			t.restate(p)
+		}
+		t.stored.Set(p.id, t.value)
+	}
+	restated := t.restating
+	for _, p := range restated {
+		p.restated = false
+	}
+	t.recounted, t.restating = nil, nil
+	return restated
 }
 
 // changed lists the parents that were touched since the last call, and all the parents below them.
@@ -182,17 +206,16 @@ func (t *tree) eachGranted(start *parent, visit func(facts.Resource)) {
 	for stack := []*parent{start}; len(stack) > 0; {
 		p := stack[len(stack)-1]
 		stack = stack[:len(stack)-1]
-		s := t.rows.Get(p.id)
-		if p.visited == t.walk || !s.open {
+		if p.visited == t.walk || !p.open {
 			continue
 		}
 		p.visited = t.walk
-		if s.hasGrants || s.given > 0 {
+		if p.hasGrants || p.given {
 			visit(p.Resource)
 		}
-		for _, e := range t.edges(p.id, s) {
-			if e > 0 || !s.restricted && s.given == 0 {
-				stack = append(stack, t.at(e))
+		for _, e := range p.above {
+			if !e.unlessOwnGrants || !p.restricted && !p.given {
+				stack = append(stack, e.parent)
 			}
 		}
 	}
