@@ -202,7 +202,7 @@ func viewOfWorkspace(ctx context.Context, tx control.Store, workspace string) (*
 	writers, err := writersOf(ctx, tx, tables.WriterMark(workspace))
 	for _, w := range writers {
 		stage, _, _ := strings.Cut(w.ID, ".")
-		v.writers = append(v.writers, storedWriter{about: about{"the state of " + stage, "restart " + stage + ", which makes it again from the tables"}, Writer: w})
+		v.writers = append(v.writers, storedWriter{about: about{"the state of " + stage, "restart " + stage + ", which makes it again from the tables with the next commit of a tap"}, Writer: w})
 	}
 	return v, err
 }
