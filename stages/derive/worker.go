@@ -31,10 +31,8 @@ func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, dir string) e
 	pool := keyindex.NewPool(dir, limits.DeriveStateBytes)
 	defer pool.Close()
 	pool.TailBytes = tailBytes
-	for _, left := range pool.Leftovers() { // by a crash, and they may have keys that were erased since
-		if err := left.Remove(); err != nil {
-			return err
-		}
+	if err := keyindex.RemoveAbandoned(dir, time.Now()); err != nil { // what a crash left may have keys that were erased since
+		return err
 	}
 	return worker.RunGroup(ctx, env, worker.Group{
 		Name: Name, Scope: worker.Workspaces,
