@@ -22,7 +22,7 @@ CONCURRENT_TESTS := TuningsAndRestarts|EachStorageCall|UnchangedValuesAreRead|Re
 # The packages that have a test file under the build tag $(1).
 tagged = $(sort $(dir $(shell grep -rlE --include='*_test.go' '^//go:build .*$(1)' .)))
 
-.PHONY: build demo test race nocgo integration browser lint chaos chaos-short bench fuzz dist dist-test clean
+.PHONY: build demo test race nocgo integration browser lint chaos chaos-short bench fuzz dist dist-test release-test clean
 
 build:
 	go build -o bin/taplake ./cmd/taplake
@@ -84,6 +84,9 @@ dist:
 
 dist-test: dist
 	go test -tags release -count=1 ./test/release -archive $(CURDIR)/dist/$(RELEASE).tar.gz
+
+# These compile everything again in another way, or run for long, so .ci/run has no time for them.
+release-test: race nocgo dist-test chaos
 
 clean:
 	rm -rf bin dist
