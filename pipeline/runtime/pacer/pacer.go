@@ -1,4 +1,4 @@
-// Package pacer sets how far the heap may grow between collections.
+// Package pacer sets how far the heap may grow between collections, and what pages it is made of.
 //
 // Go lets it double. That suits a heap of pointers, but most of ours is buffers and indexes that cost
 // the collector nothing, and doubling those wastes hundreds of megabytes. A small heap has the opposite
@@ -29,10 +29,13 @@ func percent(live, scanned uint64) int {
 
 var started sync.Once
 
-// Start paces every later collection of the process, unless GOGC is set.
+// Start paces every later collection of the process, and asks for huge pages, unless GOGC is set.
 func Start() {
 	if os.Getenv("GOGC") == "" {
-		started.Do(func() { pace(struct{}{}) })
+		started.Do(func() {
+			askForHugePages()
+			pace(struct{}{})
+		})
 	}
 }
 
