@@ -65,12 +65,6 @@ func (r *rope) add(p []byte) {
 	}
 }
 
-// Write is add, for the footer's encoder.
-func (r *rope) Write(p []byte) (int, error) {
-	r.add(p)
-	return len(p), nil
-}
-
 // take moves the bytes of other to the end of r.
 func (r *rope) take(other *rope) {
 	small := other.size < 4*blockBytes // to fill the last block, every one after it has to be copied too

@@ -49,6 +49,9 @@ func (w *Writer) writeFooter(meta map[string]string) error {
 			return err
 		}
 	}
+	if err := builder.AppendKeyValueMetadata(sumKey, blankSum); err != nil {
+		return err
+	}
 	for i, group := range w.groups {
 		if err := group.describe(builder.AppendRowGroup(), i); err != nil {
 			return err
@@ -58,11 +61,13 @@ func (w *Writer) writeFooter(meta map[string]string) error {
 	if err != nil {
 		return err
 	}
-	start := w.body.size
-	if _, err := footer.WriteTo(&w.body, nil); err != nil {
+	var encoded bytes.Buffer
+	if _, err := footer.WriteTo(&encoded, nil); err != nil {
 		return err
 	}
-	w.body.add(append(binary.LittleEndian.AppendUint32(nil, uint32(w.body.size-start)), magic...))
+	end := append(binary.LittleEndian.AppendUint32(encoded.Bytes(), uint32(encoded.Len())), magic...)
+	seal(&w.body, end)
+	w.body.add(end)
 	return nil
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/zeebo/xxh3"
 
+	"github.com/taplake/taplake/pipeline/data/compress"
 	"github.com/taplake/taplake/pipeline/data/hashed"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/iceberg"
@@ -149,8 +150,12 @@ func (p *pass) checkState(ctx context.Context, w storedWriter) bool {
 	whole := err == nil
 	for _, file := range files {
 		whole = p.read(ctx, w.about, file, func(data []byte) error {
-			if strings.HasSuffix(file, ".keys") && !keyindex.Intact(data) {
+			switch {
+			case strings.HasSuffix(file, ".keys") && !keyindex.Intact(data):
 				return errChanged
+			case strings.HasSuffix(file, ".zst"):
+				_, err := compress.Unzstd(nil, data)
+				return err
 			}
 			return nil
 		}) && whole

@@ -176,7 +176,7 @@ func (w *walk) noteDeleted(data []byte) {
 	dead.Add(uint32(row.LongOf(position)))
 }
 
-// decode reads every value of a Parquet file, and reports whether it has the bytes and rows that its manifest says.
+// decode reads every value of a Parquet file, and reports whether it has its checksum, and the size and rows that its manifest says.
 func (w *walk) decode(ctx context.Context, file scan.File, fields []row.Field, each func([]byte)) bool {
 	opened, err := w.lake.Objects.Open(ctx, file.Location, -1)
 	if err != nil {
@@ -190,6 +190,9 @@ func (w *walk) decode(ctx context.Context, file scan.File, fields []row.Field, e
 	source := &watched{File: opened}
 	err = guarded(func() error {
 		reader, err := parquet.Open(source)
+		if err == nil {
+			err = reader.Check()
+		}
 		if err != nil {
 			return err
 		}
