@@ -21,8 +21,12 @@ func TableLocation(metadata string) string {
 type Location struct {
 	Path string
 	// CleanAt names the state of the table in which the folder was last found to hold nothing else.
+	// It is Unborn while the table has never been in the catalog.
 	CleanAt string
 }
+
+// Unborn marks the folder of a table that may yet be created, or whose creation has failed.
+const Unborn = "unborn"
 
 // SweepStore keeps the sweeper's folders and checkpoints.
 type SweepStore struct{ conn }
@@ -33,7 +37,13 @@ func (s SweepStore) NoteLocation(ctx context.Context, metadata string) error {
 	if location == "" {
 		return nil
 	}
-	return s.exec(ctx, `INSERT INTO table_locations (location) VALUES ($1) ON CONFLICT DO NOTHING`, location)
+	return s.exec(ctx, `INSERT INTO table_locations (location) VALUES ($1)
+		ON CONFLICT (location) DO UPDATE SET clean_at = '' WHERE table_locations.clean_at = $2`, location, Unborn)
+}
+
+// NoteUnborn remembers a new table's folder before its first file, so that it is swept if the table is never created.
+func (s SweepStore) NoteUnborn(ctx context.Context, location string) error {
+	return s.exec(ctx, `INSERT INTO table_locations (location, clean_at) VALUES ($1, $2) ON CONFLICT DO NOTHING`, location, Unborn)
 }
 
 // Locations lists the folders that were noted and not forgotten.

@@ -101,6 +101,11 @@ func (l *Lake) writePending(ctx context.Context, name control.TableName, from st
 	if err != nil {
 		return nil, fmt.Errorf("table %s: %w", name, err)
 	}
+	if from == "" {
+		if err := l.retry(ctx, func() error { return l.DB.Sweeps.NoteUnborn(ctx, metadata.Location()) }); err != nil {
+			return nil, fmt.Errorf("table %s: %w", name, err)
+		}
+	}
 	to := nextMetadata(metadata.Location(), from)
 	return &Pending{name, from, to}, l.writeMetadata(ctx, to, metadata)
 }

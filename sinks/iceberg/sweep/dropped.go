@@ -34,7 +34,7 @@ func (s *sweep) sweepDrop(ctx context.Context, d control.Drop) error {
 	_, err := s.sweepFolder(ctx, s.Objects.Root()+"/state/"+d.Workspace, newReachable(s.Objects), func(_ objects.Object, name iceberg.FileName) bool {
 		return !slices.ContainsFunc(d.Taps, func(t control.Tap) bool { return control.WriterOf(name.Writer, t.ID) })
 	})
-	// Of two shards that create a withheld table at once, one leaves a folder that the database never hears of.
+	// Of two shards that create a withheld table at once, one leaves a folder. Under the tap's ID, it need not wait for unownedAge.
 	for i := 0; i < len(d.Taps) && err == nil; i++ {
 		folder := s.Objects.Root() + "/providers/" + d.Workspace + "/" + d.Taps[i].ID
 		_, err = s.sweepFolder(ctx, folder, newReachable(s.Objects), func(objects.Object, iceberg.FileName) bool { return false })

@@ -100,6 +100,9 @@ func (s *sweep) sweepTable(ctx context.Context, location control.Location) error
 	}
 	lastWriter, _ := iceberg.ParseFileName(used.lastList)
 	left, err := s.sweepFolder(ctx, location.Path, used, s.watched(func(file objects.Object, name iceberg.FileName) bool {
+		if dropped && location.CleanAt == control.Unborn { // its transaction may outlast a short grace period
+			return !file.Modified.Before(s.takenAt.Add(-unownedAge))
+		}
 		if version, numbered := iceberg.MetadataVersion(file.Location); numbered {
 			return version > reached || !file.Modified.Before(s.takenAt) || s.awaited(lastWriter) || slices.Contains(s.overridden, file.Location)
 		}

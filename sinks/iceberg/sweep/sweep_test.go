@@ -8,7 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"go.uber.org/zap"
+
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/test/rig"
@@ -240,4 +243,26 @@ func TestSweepersShareACheckpointByLease(t *testing.T) {
 	}
 	f.step(0)
 	f.expectOnlyNeeded()
+}
+
+func TestATableThatIsNeverCreatedLeavesNoFile(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	lake := &iceberg.Lake{DB: f.DB, Objects: f.Files}
+	def := iceberg.Definition{Name: issues, Fields: row.Numbered(row.Field{Name: "id", Kind: row.Long})}
+	winner, err := lake.Prepare(ctx, def)
+	f.Must(err)
+	_, err = lake.Prepare(ctx, def)
+	f.Must(err)
+	for second := range time.Duration(3) {
+		result, err := Sweeper{DB: f.DB, Objects: f.Files, Log: zap.NewNop(), Grace: time.Second}.Step(ctx, time.Now().Add((1+2*second)*time.Second))
+		f.Must(err)
+		rig.Same(t, "files that went while their transaction may come", result.Files, 0)
+	}
+	f.Must(winner.Apply(ctx, f.DB.Store))
+	rig.Same(t, "files that went later", f.settle(), 1)
+	_, _, err = lake.Load(ctx, issues)
+	f.Must(err)
+	left, err := f.DB.Sweeps.Locations(ctx)
+	f.Must(err)
+	rig.Same(t, "known folders", len(left), 1)
 }
