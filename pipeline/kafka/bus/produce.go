@@ -24,6 +24,12 @@ const writeBytes = 1000 * 1000
 // Produce appends messages to a partition, in order, and returns once every replica in sync has them.
 // They are stamped with the present time. When a reply is lost they are sent again, and may arrive twice.
 func (b *Bus) Produce(ctx context.Context, topic string, partition int, messages ...record.Message) error {
+	return b.ProduceTo(ctx, topic, "", partition, messages...)
+}
+
+// ProduceTo is Produce, but fails with ErrNoTopic once the name belongs to a topic with another ID. Kafka takes a write by the
+// name alone, so it asks before each attempt, and within that attempt's deadline. An empty ID stands for any.
+func (b *Bus) ProduceTo(ctx context.Context, topic, id string, partition int, messages ...record.Message) error {
 	for len(messages) > 0 {
 		n, size := 0, batchHeaderBytes
 		for ; n < len(messages); n++ {
@@ -33,7 +39,7 @@ func (b *Bus) Produce(ctx context.Context, topic string, partition int, messages
 			}
 			size += next
 		}
-		if err := b.write(ctx, topic, partition, messages[:n], size); err != nil {
+		if err := b.write(ctx, topic, id, partition, messages[:n], size); err != nil {
 			return err
 		}
 		messages = messages[n:]
@@ -41,7 +47,7 @@ func (b *Bus) Produce(ctx context.Context, topic string, partition int, messages
 	return nil
 }
 
-func (b *Bus) write(ctx context.Context, topic string, partition int, messages []record.Message, size int) error {
+func (b *Bus) write(ctx context.Context, topic, id string, partition int, messages []record.Message, size int) error {
 	tooLarge := func() error { return fmt.Errorf("topic %s: a message of %d bytes is %w", topic, size, ErrTooLarge) }
 	if size > wrappedBytes {
 		return tooLarge()
@@ -49,7 +55,16 @@ func (b *Bus) write(ctx context.Context, topic string, partition int, messages [
 	batch := newBuffer(size)
 	defer batch.release()
 	batch.bytes = appendBatch(batch.bytes, messages, time.Now().UnixMilli())
-	err := b.onLeader(ctx, topic, partition, requestTimeout, func(c *conn, _ Topic) error { return c.produce(topic, partition, batch.bytes) })
+	err := b.onLeader(ctx, topic, partition, requestTimeout, func(c *conn, _ Topic) error {
+		if id != "" {
+			if now, err := b.describeOne(ctx, topic); err != nil {
+				return err
+			} else if now.ID != id {
+				return fmt.Errorf("the one on which the writing began %w any more", ErrNoTopic)
+			}
+		}
+		return c.produce(topic, partition, batch.bytes)
+	})
 	if errors.Is(err, kafka.MessageSizeTooLarge) || errors.Is(err, kafka.RecordListTooLarge) {
 		b.sizes.Delete(topic)
 		return tooLarge()

@@ -2,7 +2,6 @@ package producer
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/data/record"
@@ -22,12 +21,5 @@ func BeginFor(ctx context.Context, db *control.DB, b *bus.Bus, tap control.Tap, 
 }
 
 func (l *Load) produce(ctx context.Context, partition int, messages ...record.Message) error {
-	t, err := l.bus.Topic(ctx, l.topic)
-	if err != nil {
-		return err
-	}
-	if t.ID != l.topicID {
-		return fmt.Errorf("topic %s, on which the load began, %w any more", l.topic, bus.ErrNoTopic)
-	}
-	return l.bus.Produce(ctx, l.topic, partition, messages...)
+	return l.bus.ProduceTo(ctx, l.topic, l.topicID, partition, messages...)
 }

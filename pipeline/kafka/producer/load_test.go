@@ -81,3 +81,16 @@ func TestALargeLoadIsSpreadAndInOrder(t *testing.T) {
 		t.Errorf("%d records reached %d partitions", len(seen), len(last))
 	}
 }
+
+func TestALoadKeepsOffALaterTopicOfTheSameName(t *testing.T) {
+	b, load := begin(t, 1)
+	rig.Must(t, errors.Join(load.Send(t.Context(), []byte("early")), load.Flush(t.Context())))
+	old, err := b.Topics(t.Context(), "topic")
+	rig.Must(t, err)
+	_, err = b.DeleteTopics(t.Context(), old)
+	rig.Must(t, errors.Join(err, b.EnsureTopics(t.Context(), bus.TopicSpec{Name: "topic", Partitions: 1})))
+	if err := errors.Join(load.Send(t.Context(), []byte("late")), load.Flush(t.Context())); !errors.Is(err, bus.ErrNoTopic) {
+		t.Errorf("got %v, want ErrNoTopic", err)
+	}
+	each(t, b, func(_ int, m record.Message) { t.Errorf("the new topic has %q", m.Value) })
+}
