@@ -91,7 +91,8 @@ func (d *Dropped) keep(topics []control.OwnTopic) {
 
 // previewDrop needs only the database. It counts nothing of what Kafka or the warehouse does not tell, so that whatever
 // is damaged can still be dropped.
-func (c *Call) previewDrop(e control.Extent) (out Dropped, held control.Holdings, err error) {
+func (c *Call) previewDrop(e control.Extent) (out Dropped, err error) {
+	var held control.Holdings
 	out = Dropped{Connections: []string{}, Taps: []string{}, Topics: []string{}, KeptTopics: []KeptTopic{}, Mirrors: []string{}, Notes: []string{}}
 	err = c.DB.View(c, func(tx control.Store) (err error) {
 		if held, err = tx.Drops.Holdings(c, e); err != nil {
@@ -105,7 +106,7 @@ func (c *Call) previewDrop(e control.Extent) (out Dropped, held control.Holdings
 		return out.addNotes(c, tx, held)
 	})
 	if err != nil {
-		return out, held, err
+		return out, err
 	}
 	if out.Tokens, out.Grants = len(held.Tokens), held.Grants; e.Tap == "" {
 		out.Connections = append(out.Connections, mapped(held.Connections, func(c control.Connection) string { return c.Name })...)
@@ -113,7 +114,7 @@ func (c *Call) previewDrop(e control.Extent) (out Dropped, held control.Holdings
 	out.Mirrors = append(out.Mirrors, mapped(held.Mirrors, func(m control.Mirror) string { return m.Name })...)
 	out.keep(held.Topics)
 	c.measureDrop(held, &out)
-	return out, held, nil
+	return out, nil
 }
 
 func (d *Dropped) addTap(ctx context.Context, tx control.Store, tap control.Tap) error {

@@ -86,45 +86,33 @@ func (c *Call) tapToDrop(path TapPath) (string, error) {
 
 // drop says what an extent holds and, with confirm, drops it and waits until no stage shows it.
 func (c *Call) drop(e control.Extent, act control.Act, confirm bool) (Dropped, error) {
-	out, before, err := c.previewDrop(e)
+	out, err := c.previewDrop(e)
 	if err != nil || !confirm {
 		return out, err
 	}
-	// This comes first, so that no crash leaves a token that a restore would bring back.
-	if err := c.recordRevoked(before.Tokens); err != nil {
-		return out, Unavailable("nothing was dropped, as the workspace's tokens could not all be revoked outside the database; some of them no longer work: %v", err)
-	}
 	act.Detail = out.Summary()
-	d, held, err := c.takeAway(e, act)
+	d, err := c.takeAway(e, act)
 	if err != nil {
 		return out, err
 	}
 	c.Announce(c, "")
 	c.Notices.Send(c, worker.Notice{Kind: worker.Requested, Workspace: e.Workspace})
-	if err := c.recordRevoked(slices.DeleteFunc(held.Tokens, func(t control.Token) bool { return slices.Contains(before.Tokens, t) })); err != nil {
-		return out, Unavailable("%s is dropped, but an older backup would bring back a token that was created meanwhile: %v", act.Subject, err)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(c), time.Minute)
+	defer cancel()
+	if err := c.Revocations.AddDropped(ctx, d); err != nil {
+		return out, Unavailable("%s is dropped, but an older backup would bring back its tokens; restart the API once the warehouse answers: %v", act.Subject, err)
 	}
 	out.Done = true
 	return out, c.awaitDrop(d, act.Subject, &out)
 }
 
-func (c *Call) recordRevoked(tokens []control.Token) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(c), time.Minute)
-	defer cancel()
-	for _, t := range tokens {
-		if err := c.Revocations.Add(ctx, t.Hash); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // takeAway is the drop's one transaction. It locks much, so it may meet a worker's in the other order.
-func (c *Call) takeAway(e control.Extent, act control.Act) (d control.Drop, held control.Holdings, err error) {
+func (c *Call) takeAway(e control.Extent, act control.Act) (d control.Drop, err error) {
 	const attempts = 5
 	for range attempts {
-		err = c.audited(act, func(tx control.Store) (err error) {
-			if held, err = tx.Drops.Lock(c, e); err != nil {
+		err = c.audited(act, func(tx control.Store) error {
+			held, err := tx.Drops.Lock(c, e)
+			if err != nil {
 				return err
 			}
 			if e.Tap != "" {
@@ -148,7 +136,7 @@ func (c *Call) takeAway(e control.Extent, act control.Act) (d control.Drop, held
 			break
 		}
 	}
-	return d, held, err
+	return d, err
 }
 
 // leaveConnection takes a tap out of what its connection wants. The plan stage passes over a tap that has no ID there.

@@ -152,7 +152,17 @@ func TestADroppedWorkspaceLeavesOnlyItsAuditEntries(t *testing.T) {
 	rig.Same(t, "rows after the preview", len(f.rows("id")), 1500)
 	running := f.table("orders")
 
+	_, err = f.DB.ExecContext(t.Context(), `ALTER TABLE audit_log RENAME TO elsewhere`)
+	f.Must(err)
+	refused(root, api.DropWorkspace, named("zanzibar", true), http.StatusInternalServerError, "audit_log")
+	call(f.as(secret, ""), api.ListTaps, api.TapsRequest{}) // a drop that fails ends no token
+	_, err = f.DB.ExecContext(t.Context(), `ALTER TABLE elsewhere RENAME TO audit_log`)
+	f.Must(err)
+
 	rig.Same(t, "done", call(root, api.DropWorkspace, named("zanzibar", true)).Done, true)
+	drops, err := f.DB.Drops.List(t.Context())
+	f.Must(err)
+	rig.Same(t, "what a process that starts would record", drops[0].Tokens, []string{backup.Hash})
 	for _, topic := range held.Topics {
 		rig.Same(t, "the topic "+topic.Name, f.hasTopic(topic.Name), false)
 	}
@@ -367,6 +377,8 @@ func TestADroppedTapOpensNoRowAndComesBackWithItsPlugin(t *testing.T) {
 	f.dropTap("folders")
 	rig.SameLines(t, "the foreign keys", f.Lines(keys, "ref_table"))
 	rig.Same(t, "made by its own route", call(f, api.CreateTap, api.NewTap{ConnectionID: id, Tap: "folders"}).Enabled, true)
+	logged := told(f.audit(api.AuditRequest{}))
+	rig.SameLines(t, "the end of the audit log", logged[len(logged)-2:], "admin: tap drop shop.folders", "admin: tap create shop.folders")
 }
 
 func TestATapIsStillSyncedThroughADroppedParent(t *testing.T) {

@@ -9,6 +9,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/sinks/objects"
 )
 
@@ -32,6 +33,19 @@ func (l *List) Add(ctx context.Context, hash string) (err error) {
 		err = errors.Join(err, store.Put(ctx, store.Root()+folder+hash))
 	}
 	return err
+}
+
+// AddDropped records the tokens that went with some drops. A process calls it when it starts, since the one that made a
+// drop may have ended before it had.
+func (l *List) AddDropped(ctx context.Context, drops ...control.Drop) error {
+	for _, d := range drops {
+		for _, hash := range d.Tokens {
+			if err := l.Add(ctx, hash); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 // Has reports whether a token was revoked. It fails until it has read every store.

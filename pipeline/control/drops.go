@@ -37,6 +37,8 @@ type Taken struct {
 	Folders     []string `json:"folders,omitempty"` // of the tables
 	// Secrets has the files that the taps' lists of erased keys were keyed with.
 	Secrets []string `json:"secrets,omitempty"`
+	// Tokens has the hashes of a workspace's tokens, which must stay revoked after a restore.
+	Tokens []string `json:"tokens,omitempty"`
 	// WriterMark is set if the workspace itself went. It is the part that the IDs of that one's own writers share.
 	WriterMark string `json:"writerMark,omitempty"`
 }
@@ -65,6 +67,9 @@ func (s DropStore) Take(ctx context.Context, h Holdings, writerMark string) (d D
 	for _, t := range h.Taps {
 		t.Stopped, t.LastError = "", "" // either may quote a record
 		d.Taps = append(d.Taps, t)
+	}
+	for _, t := range h.Tokens {
+		d.Tokens = append(d.Tokens, t.Hash)
 	}
 	whole := h.Connection == ""
 	if whole {

@@ -19,19 +19,20 @@ func (p *Proposal) acts(before, after control.Spec) (acts []control.Act) {
 	add := func(action, subject, detail string) {
 		acts = append(acts, control.Act{Workspace: p.Connection.Workspace, Action: action, Subject: subject, Detail: detail})
 	}
-	if plugin := canonical(after.Plugin); !bytes.Equal(canonical(before.Plugin), plugin) {
+	plugin := canonical(after.Plugin)
+	applied := !bytes.Equal(canonical(before.Plugin), plugin)
+	if applied {
 		add("apply", p.Connection.Name, strings.Join(append([]string{fmt.Sprintf("plugin %.6x", sha256.Sum256(plugin))}, p.tapChanges()...), "; "))
 	}
 	if keys := changedKeys(before.Config, after.Config); keys != "" {
 		add("connection config", p.Connection.Name, keys)
 	}
-	for _, name := range slices.Sorted(maps.Keys(before.Taps)) {
-		old, subject := before.Taps[name], p.Connection.Name+"."+name
-		tap, kept := after.Taps[name]
-		if !kept {
-			continue
+	for _, name := range slices.Sorted(maps.Keys(after.Taps)) {
+		old, tap, subject := before.Taps[name], after.Taps[name], p.Connection.Name+"."+name
+		if old.ID == "" && tap.ID != "" && !applied { // it was dropped, and its plugin still declares it
+			add("tap create", subject, "")
 		}
-		if tap.Enabled != old.Enabled {
+		if old.ID != "" && tap.Enabled != old.Enabled {
 			add(map[bool]string{true: "tap enable", false: "tap disable"}[tap.Enabled], subject, "")
 		}
 		if !bytes.Equal(canonical(old.Overlay), canonical(tap.Overlay)) {

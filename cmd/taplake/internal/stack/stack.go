@@ -115,6 +115,13 @@ func (s *Stack) open(ctx context.Context, kafkaListen string) error {
 		return s.tasks.Wait()
 	})
 	s.tasks.Go(func() error {
+		drops, err := db.Drops.List(s.running)
+		if err = errors.Join(err, s.revoked.AddDropped(s.running, drops...)); err != nil && s.running.Err() == nil {
+			s.env.Log.Warn("an older backup may bring back the tokens of a dropped workspace", zap.Error(err))
+		}
+		return nil
+	})
+	s.tasks.Go(func() error {
 		s.env.ClearCaches(s.running, s.cacheDirs()...)
 		return nil
 	})
