@@ -166,7 +166,7 @@ func (s *Session) Roll() error {
 	return nil
 }
 
-// shareRoom closes the largest open file if all together outgrow one full file by much. Tables that grow side by
+// shareRoom closes the largest open file if all together are as large as a full one. Tables that grow side by
 // side would otherwise each come to hold a full one at once. Buckets and days already make files small, so they are left out.
 func (s *Session) shareRoom() error {
 	var held int64
@@ -179,7 +179,7 @@ func (s *Session) shareRoom() error {
 			largest = t
 		}
 	}
-	if held < limits.FileBytes+limits.FileBytes/8 {
+	if held < limits.FileBytes {
 		return nil
 	}
 	return largest.flush()

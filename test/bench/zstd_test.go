@@ -39,8 +39,8 @@ func BenchmarkZstd(b *testing.B) {
 		readBack bool
 	}{
 		{"raw values, at quotes", compress.Series{JSON: true}, []column{raw}, true},
-		{"raw values, at every fourth byte", compress.Series{}, []column{raw}, true},
-		{"text columns, at every fourth byte", compress.Series{}, text, false},
+		{"raw values, as if they were text", compress.Series{}, []column{raw}, true},
+		{"text columns, at words", compress.Series{}, text, false},
 	} {
 		ours, library := compareZstd(b, c.series, c.columns, sample, c.readBack)
 		report(b, "%s: %.2f µs and %.0f bytes a record, against %.2f and %.0f; saves %.1f%% of taplake's CPU",

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	leastRoomBytes = 48 << 20
+	leastRoomBytes = 32 << 20
 	// The heap may always grow by this part of what is live.
 	leastRoomShare = 10
 	// Go scales the size of its first heap by the percentage too, so that is bounded.

@@ -15,7 +15,7 @@ func TestRoomFollowsWhatACollectionCosts(t *testing.T) {
 		want          int
 	}{
 		{"empty", 0, 0, mostPercent},
-		{"small", 24 * mib, 20 * mib, 200},
+		{"small", 16 * mib, 12 * mib, 200},
 		{"of buffers", 600 * mib, 30 * mib, 10},
 		{"half pointers", 600 * mib, 300 * mib, 50},
 		{"of pointers, with garbage since", 600 * mib, 900 * mib, 100},
