@@ -68,6 +68,25 @@ func (f *Findings) clearAside(ctx context.Context, tx control.Store) error {
 	return DropUnplanned(ctx, tx, tap, retired)
 }
 
+// Failed reports whether a shard has failed at one of some pending erasures. Rebuilds then go ahead, since they mend the tap.
+func Failed(pending []control.Erasure) bool {
+	return slices.ContainsFunc(pending, func(e control.Erasure) bool { return e.Failure != "" })
+}
+
+// RestartMending is for the commit in which a shard does its part. If it had failed before, a rebuild may be reading raw
+// as it was then. That must start over, as the places by which it leaves the messages out go when the erasure ends.
+func RestartMending(ctx context.Context, tx control.Store, tap control.Tap) error {
+	rebuilds, err := tx.Rebuilds.Lock(ctx, tap.ID)
+	if err != nil {
+		return err
+	}
+	pending, err := tx.Erasures.Pending(ctx, tap.ID)
+	if err != nil || !Failed(pending) {
+		return err
+	}
+	return tx.Rebuilds.StartOver(ctx, tap, rebuilds)
+}
+
 // DropUnplanned drops the tables that have left a tap's plan, in which no shard could purge a row. Lock the tap's rebuilds
 // before reading it.
 func DropUnplanned(ctx context.Context, tx control.Store, tap control.Tap, retired bool) error {

@@ -28,15 +28,6 @@ import (
 // Each of the two leaves the table no earlier snapshot, tag or branch. So no reader can ask for the row after the first,
 // nothing reaches its bytes after the second, and the sweeper deletes them when the last query on them has ended.
 
-// Purge dooms the row with a serial, and deletes it as Replace does if it is live. It may have left its file already.
-func (t *Table) Purge(s Serial) {
-	t.forgets = true
-	after := t.after(s)
-	if after > 0 && t.files[after-1].origin == "" && t.files[after-1].holds(s) {
-		t.doom(t.files[after-1], t.files[after-1].position(s))
-	}
-}
-
 func (f *dataFile) holds(s Serial) bool {
 	return f.path == "" || s < f.first+Serial(f.span) && (f.kept == nil || f.kept.Contains(uint32(s-f.first)))
 }
@@ -68,7 +59,15 @@ func (t *Table) PurgeWhere(ctx context.Context, fields []row.Field, picks func(s
 	return nil
 }
 
-// PurgeDead purges every row that the session's tables have lost so far.
+// PurgeDead purges every row that the table has lost so far.
+func (t *Table) PurgeDead() {
+	t.forgets = true
+	for _, f := range t.files {
+		f.doomed.Or(&f.dead)
+	}
+}
+
+// PurgeDead is Table.PurgeDead for each of the session's tables.
 func (s *Session) PurgeDead() {
 	for _, t := range s.tables {
 		t.PurgeDead()
@@ -115,8 +114,8 @@ func (l *Lake) Deleters(ctx context.Context, name control.TableName) (writers []
 	return writers, err
 }
 
-// FinishPurge commits c until no doomed row is left. It is for an owner that has nothing else to do meanwhile.
-func (s *Session) FinishPurge(ctx context.Context, c Commit) error {
+// FinishPurge has the session's owner commit until no doomed row is left. It is for one that has nothing else to do meanwhile.
+func (s *Session) FinishPurge(ctx context.Context, commit func(context.Context) error) error {
 	for s.Purging() {
 		if done := s.Compacted(); done != nil {
 			select {
@@ -125,7 +124,7 @@ func (s *Session) FinishPurge(ctx context.Context, c Commit) error {
 				return ctx.Err()
 			}
 		}
-		if err := s.Commit(ctx, c); err != nil {
+		if err := commit(ctx); err != nil {
 			return err
 		}
 		if s.Purging() {

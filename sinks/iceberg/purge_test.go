@@ -2,6 +2,7 @@ package iceberg
 
 import (
 	"bytes"
+	"context"
 	"encoding/binary"
 	"math/rand/v2"
 	"slices"
@@ -47,6 +48,10 @@ func traces(t *testing.T, lake *Lake, def Definition) map[int64]bool {
 	return found
 }
 
+func finishPurge(t *testing.T, s *Session) {
+	rig.Must(t, s.FinishPurge(t.Context(), func(ctx context.Context) error { return s.Commit(ctx, Commit{}) }))
+}
+
 func TestPurgedRowsLeaveEveryFileThroughCompactionsAndRestarts(t *testing.T) {
 	for _, def := range []Definition{numbers, events} {
 		lake, rng := newLake(t, def), rand.New(rand.NewPCG(5, 6))
@@ -85,7 +90,7 @@ func TestPurgedRowsLeaveEveryFileThroughCompactionsAndRestarts(t *testing.T) {
 			}
 			s.Compact(false)
 		}
-		rig.Must(t, s.FinishPurge(t.Context(), Commit{}))
+		finishPurge(t, s)
 
 		files, _ := stored(t, lake, def)
 		found := traces(t, lake, def)
@@ -110,15 +115,15 @@ func TestAPurgeTakesTheTagsAndSnapshotsThatHadTheRow(t *testing.T) {
 	rig.Must(t, err)
 	rig.Must(t, tagged.Apply(t.Context(), lake.DB.Store))
 
-	tbl.Purge(first)
+	tbl.Replace(first, 1)
+	tbl.PurgeDead()
 	rig.Must(t, s.Commit(t.Context(), Commit{}))
 	files, metadata := stored(t, lake, numbers)
 	waits, err := Purging(s.writer)
 	if len(metadata.Snapshots()) != 1 || len(values(files)) != 5 || !waits || err != nil || !traces(t, lake, numbers)[7] {
 		t.Fatalf("%d snapshots and %v are left; purging: %v, %v", len(metadata.Snapshots()), files, waits, err)
 	}
-	rig.Must(t, s.FinishPurge(t.Context(), Commit{}))
-	tbl.Purge(first) // it has left its file
+	finishPurge(t, s)
 	tbl.Replace(first+1, 1)
 	rig.Must(t, s.Commit(t.Context(), Commit{}))
 	files, _ = stored(t, lake, numbers)
@@ -133,7 +138,8 @@ func TestAnHeirPurgesWhatItsForebearHadDoomed(t *testing.T) {
 	for n := range int64(5) {
 		tbl.Append(row.AppendLong(nil, n))
 	}
-	tbl.Purge(4)
+	tbl.Replace(4, 1)
+	tbl.PurgeDead()
 	rig.Must(t, s.Commit(t.Context(), Commit{}))
 	before, err := lake.Deleters(t.Context(), numbers.Name)
 	rig.Must(t, err)
@@ -143,7 +149,7 @@ func TestAnHeirPurgesWhatItsForebearHadDoomed(t *testing.T) {
 	defer heir.Close()
 	_, err = heir.Inherit(t.Context(), numbers, func(string) bool { return true })
 	rig.Must(t, err)
-	rig.Must(t, heir.FinishPurge(t.Context(), Commit{}))
+	finishPurge(t, heir)
 	after, err := lake.Deleters(t.Context(), numbers.Name)
 	if found := traces(t, lake, numbers); err != nil || found[4] || !found[3] || !slices.Equal(before, []string{"old"}) || len(after) > 0 {
 		t.Errorf("%v are left; the deleters were %v, and are %v (%v)", found, before, after, err)

@@ -7,11 +7,3 @@ func (t *Table) Scrub() {
 		f.scrubbed = f.scrubbed || !f.dead.IsEmpty()
 	}
 }
-
-// PurgeDead is Session.PurgeDead for one table.
-func (t *Table) PurgeDead() {
-	t.forgets = true
-	for _, f := range t.files {
-		f.doomed.Or(&f.dead)
-	}
-}

@@ -227,18 +227,4 @@ func (e *eraser) forget(ctx context.Context, index *keyindex.Index, log *keyinde
 }
 
 // FinishPurge commits until no file of the shard has the bytes of a purged row. It is for a shard that gets no batches.
-func (s *Shard) FinishPurge(ctx context.Context) error {
-	for s.session.Purging() {
-		if s.session.Compact(true); s.Compacted() != nil {
-			select {
-			case <-s.Compacted():
-			case <-ctx.Done():
-				return ctx.Err()
-			}
-		}
-		if err := s.Commit(ctx); err != nil {
-			return err
-		}
-	}
-	return nil
-}
+func (s *Shard) FinishPurge(ctx context.Context) error { return s.session.FinishPurge(ctx, s.Commit) }

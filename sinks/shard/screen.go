@@ -93,6 +93,11 @@ func (s *Shard) recordErasures(ctx context.Context, tx control.Store) error {
 			return err
 		}
 	}
+	if len(s.erasures.done) > 0 {
+		if err := erasure.RestartMending(ctx, tx, s.Tap); err != nil {
+			return err
+		}
+	}
 	for _, number := range s.erasures.done {
 		if err := tx.Erasures.NoteShard(ctx, s.Tap, number); err != nil {
 			return err

@@ -3,6 +3,7 @@ package merge
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -84,20 +85,14 @@ func (d dormant) attend(ctx context.Context, tapID string) error {
 	})
 }
 
-// purging reports whether any shard's files still have the bytes of purged rows.
+// purging reports whether a purge waits for a tap's shards to copy their files.
 func (d dormant) purging(ctx context.Context, tap control.Tap) (bool, error) {
-	for number := range tap.Shards {
-		writer, err := d.DB.Writers.Get(ctx, control.ShardWriter(tap.ID, tap.Generation, number))
-		if errors.Is(err, control.ErrNotFound) {
-			continue
-		} else if err != nil {
-			return false, err
-		}
-		if purging, err := iceberg.Purging(writer); purging || err != nil {
-			return purging, err
-		}
+	const stepAtMost = time.Hour // a purge is not due while a worker has it
+	purges, err := d.DB.Purges.Due(ctx, time.Now().Add(stepAtMost))
+	if !slices.ContainsFunc(purges, func(p control.Purge) bool { return p.TapID == tap.ID && p.Part == control.PurgeTables && p.DeadAt == 0 }) {
+		return false, err
 	}
-	return false, nil
+	return erasure.Copying(ctx, d.lake, tap)
 }
 
 func (d dormant) erase(ctx context.Context, s *shard.Shard) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/sinks/erasure"
 	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/sinks/retention"
 	"github.com/taplake/taplake/sinks/tables"
 )
 
@@ -57,37 +58,39 @@ func (s *step) overrideMirrorsOfDropped(ctx context.Context, tx control.Store) e
 	return err
 }
 
-// awaitShards looks at raw first. A new generation takes over the doomed rows there with its first commit, and its writer
-// has them from then on.
 func (s *step) awaitShards(ctx context.Context) (waiting string, err error) {
 	const copying = "merge has yet to write the tables' files again without the rows"
-	replaced := func(writer string) bool {
-		return strings.Contains(writer, ".s") && control.GenerationOf(writer) < s.tap.Generation
+	if s.dropped {
+		return "", nil
 	}
-	if !s.dropped {
-		deleters, err := (&iceberg.Lake{DB: s.DB, Objects: s.Sweeper.Objects}).Deleters(ctx, s.tap.Raw())
-		if err != nil || slices.ContainsFunc(deleters, replaced) {
-			return copying, err
-		}
+	if left, err := erasure.Copying(ctx, &iceberg.Lake{DB: s.DB, Objects: s.Sweeper.Objects}, s.tap); left || err != nil {
+		return copying, err
 	}
 	writers, err := s.DB.Writers.List(ctx)
 	if err != nil {
 		return "", err
 	}
-	for _, w := range writers {
-		if !strings.HasPrefix(w.ID, s.TapID+".") {
-			continue
-		}
-		if replaced(w.ID) {
-			return "rebuild has yet to drop the tables that it has replaced", nil
-		}
-		if purging, err := iceberg.Purging(w); purging || err != nil {
-			return copying, err
-		}
+	if slices.ContainsFunc(writers, func(w control.Writer) bool {
+		return strings.HasPrefix(w.ID, s.TapID+".") && erasure.Replaced(w.ID, s.tap)
+	}) {
+		return "rebuild has yet to drop the tables that it has replaced", nil
 	}
 	if now, err := s.DB.Taps.Get(ctx, s.TapID); err == nil && now.Generation != s.tap.Generation {
 		return copying, nil
 	}
+	return s.awaitRetention(ctx)
+}
+
+// awaitRetention waits for an order that lists entries of the key index, since it may be from before the erasure.
+func (s *step) awaitRetention(ctx context.Context) (waiting string, err error) {
+	state, err := retention.Read(ctx, s.DB.Store, s.TapID)
+	switch {
+	case err != nil || len(state.Forget) == 0:
+		return "", err
+	case s.tap.Running() && !s.retired:
+		return "rebuild and merge have yet to drop some old days, whose keys retention has listed", nil
+	}
+	s.beyond("hashes of the keys of the old days that %s.%s was dropping, until it runs again", s.tap.Connection, s.tap.Name)
 	return "", nil
 }
 

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -12,11 +13,14 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/sinks/erasure"
 	"github.com/taplake/taplake/sinks/iceberg/sweep"
+	"github.com/taplake/taplake/sinks/keyindex"
+	"github.com/taplake/taplake/sinks/shard"
 	"github.com/taplake/taplake/sinks/tables"
 	"github.com/taplake/taplake/stages/check"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/plan"
 	"github.com/taplake/taplake/stages/purge"
+	"github.com/taplake/taplake/stages/rebuild"
 	"github.com/taplake/taplake/test/rig"
 	"github.com/taplake/taplake/test/rig/lakerig"
 )
@@ -40,11 +44,15 @@ func newFixture(t *testing.T) fixture {
 }
 
 func (f fixture) erase(key string) string {
+	defer f.Start(merge.Name, "purge", "rival") // a shard that opens looks for erasures
+	return f.store(key)
+}
+
+func (f fixture) store(key string) string {
 	found, err := erasure.Find(f.Context(), f.Lake, erasure.Request{TapID: f.Tap("p.t").ID, Keys: []string{key}})
 	f.Must(err)
 	id, err := erasure.Store(f.Context(), f.Lake, []*erasure.Findings{found}, func(control.Store, string) error { return nil })
 	f.Must(err)
-	f.Start(merge.Name, "purge", "rival") // a shard that opens looks for erasures
 	return id
 }
 
@@ -105,4 +113,78 @@ func TestAStageThatIsDownHoldsUpOnlyItsOwnPart(t *testing.T) {
 	f.Must(err)
 	f.Must(f.DB.Purges.Answer(t.Context(), asked[writer]))
 	f.await(id, "")
+}
+
+// eraseInShard does the part of the tap's only shard, and copies no file. Merge must be stopped.
+func (f fixture) eraseInShard() {
+	indexes := keyindex.NewPool(f.TempDir(), 1<<20)
+	defer indexes.Close()
+	s, err := shard.Open(f.Context(), shard.Config{Lake: f.Lake, Indexes: indexes, Tap: f.Tap("p.t")})
+	f.Must(err)
+	f.Must(s.Erase(f.Context()))
+	f.Must(s.Commit(f.Context()))
+	f.Must(s.Close())
+}
+
+func (f fixture) startRebuild() {
+	_, err := rebuild.Replay(f.Context(), f.Env, f.Tap("p.t").ID)
+	f.Must(err)
+	f.Start(rebuild.Name)
+}
+
+func (f fixture) awaitSwap() {
+	rig.Eventually(f, "the rebuild has swapped", func() bool { return f.Tap("p.t").Generation > 1 })
+}
+
+func TestATapThatDoesNotRunCopiesTheFilesThatARebuildHasLeftIt(t *testing.T) {
+	f := newFixture(t)
+	f.Stop(check.Name, merge.Name)
+	f.enable(false)
+	id := f.store("a")
+	f.eraseInShard()
+	f.startRebuild()
+	f.awaitSwap()
+	f.Start(merge.Name, "purge")
+	f.await(id, "")
+	rig.SameLines(t, "raw", f.Lines(f.Tap("p.t").Raw(), "merge_key"), "b", "c")
+}
+
+func TestARebuildStartsOverIfAShardRecoversAndErases(t *testing.T) {
+	f := newFixture(t)
+	f.Send("p.t", rig.Message(`{"s": ?, "id": "a"}`))
+	f.Stop(merge.Name)
+	f.store("a")
+	f.Must(f.DB.Erasures.NoteFailure(t.Context(), f.Tap("p.t").ID, "the store did not answer"))
+	reading, goOn := make(chan struct{}), make(chan struct{})
+	var once sync.Once
+	f.Files.SetRule(func(c rig.Call) rig.Fault {
+		if c.Op == rig.Put && strings.Contains(c.Location, ".g2.s0") {
+			once.Do(func() { close(reading) })
+			<-goOn
+		}
+		return rig.None
+	})
+	f.startRebuild()
+	<-reading
+	f.eraseInShard()
+	close(goOn)
+	f.Start(merge.Name)
+	f.awaitSwap()
+	tap := f.Tap("p.t")
+	rig.Same(t, "the generation", tap.Generation, 3)
+	rig.SameLines(t, "the table", f.Lines(tap.Table("t"), "id"), "b", "c")
+	rig.SameLines(t, "quarantine", f.Lines(tap.Quarantine(), "reason"))
+}
+
+func TestTheStatusNamesAnUndoThatStillHasHashesOfKeys(t *testing.T) {
+	f := newFixture(t)
+	undo := control.Undo{ID: "u1", TapID: f.Tap("p.t").ID, Waiting: true, Selector: control.Selector{Keys: 1, Digests: [][]byte{{1}}}}
+	parts, err := f.DB.Erasures.Get(t.Context(), rig.Workspace, f.store("a"))
+	f.Must(err)
+	for _, undo.Waiting = range []bool{true, false} {
+		f.Must(f.DB.Undos.Save(t.Context(), &undo))
+		r, err := purge.Status(t.Context(), f.Env, f.Lake, parts)
+		f.Must(err)
+		rig.Same(t, "whether it is named", strings.Contains(strings.Join(r.BeyondReach, " "), "undo u1"), undo.Waiting)
+	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
+	"github.com/taplake/taplake/sinks/erasure"
 	"github.com/taplake/taplake/sinks/iceberg"
 )
 
@@ -43,14 +44,11 @@ func Status(ctx context.Context, env *worker.Env, lake *iceberg.Lake, parts []co
 				r.Waiting = append(r.Waiting, name+": "+waitingFor(p))
 			}
 		}
-		tap, err := env.DB.Taps.Get(ctx, e.TapID)
-		if err != nil && !errors.Is(err, control.ErrNotFound) {
+		beyond, err := beyondOfTap(ctx, env.DB, e)
+		if err != nil {
 			return r, err
 		}
-		if tap.Attached {
-			r.BeyondReach = append(r.BeyondReach, fmt.Sprintf("the attached topic %s, which %s only reads", tap.Topic, name))
-		}
-		if !begun {
+		if r.BeyondReach = append(r.BeyondReach, beyond...); !begun {
 			r.Waiting = append(r.Waiting, name+": the rows have yet to be deleted")
 		}
 	}
@@ -67,6 +65,29 @@ func Status(ctx context.Context, env *worker.Env, lake *iceberg.Lake, parts []co
 	}
 	r.BeyondReach = append(r.BeyondReach, alwaysBeyond(env, lake)...)
 	return r, err
+}
+
+// beyondOfTap names what may have the keys of one tap's part, though its purge has ended.
+func beyondOfTap(ctx context.Context, db *control.DB, e control.Erasure) (beyond []string, err error) {
+	name := e.Connection + "." + e.Tap
+	tap, _, err := erasure.TapOf(ctx, db.Store, e.TapID)
+	if errors.Is(err, control.ErrNotFound) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	if tap.Attached {
+		beyond = append(beyond, fmt.Sprintf("the attached topic %s, which %s only reads", tap.Topic, name))
+	} else if e.Dropped > 0 {
+		beyond = append(beyond, fmt.Sprintf("each later record that %s drops, which stays in its topic for up to one and a half grace periods", name))
+	}
+	undos, err := db.Undos.Waiting(ctx, e.TapID)
+	for _, u := range undos {
+		if len(u.Selector.Digests) > 0 && u.CreatedAt <= e.RequestedAt {
+			beyond = append(beyond, fmt.Sprintf("the salted hashes of the keys of undo %s, until %s has read its backlog or that is reverted", u.ID, name))
+		}
+	}
+	return beyond, err
 }
 
 // places names what each part clears.
@@ -91,7 +112,7 @@ func alwaysBeyond(env *worker.Env, lake *iceberg.Lake) []string {
 		beyond = append(beyond, "earlier versions and replicas of the bucket's objects, if it keeps any")
 	}
 	if env.DB.Postgres() {
-		beyond = append(beyond, "PostgreSQL's log and dead row versions, which may have digests, ordering values and the text of errors")
+		beyond = append(beyond, "PostgreSQL's log and dead row versions, which may have keys, ordering values, the fields that identity and access are derived from, and the text of errors")
 	}
 	if !env.Bus.Embedded() {
 		beyond = append(beyond,

@@ -2,7 +2,6 @@ package rebuild
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -22,7 +21,7 @@ const erasurePause = 200 * time.Millisecond
 // since a rebuild is what mends those. The new shards then leave the keys out, and purge raw once they serve.
 func awaitsErasure(ctx context.Context, tx control.Store, tapID string) (bool, error) {
 	pending, err := tx.Erasures.Pending(ctx, tapID)
-	return len(pending) > 0 && !slices.ContainsFunc(pending, func(e control.Erasure) bool { return e.Failure != "" }), err
+	return len(pending) > 0 && !erasure.Failed(pending), err
 }
 
 // discardErasedIndexes keeps removing what a rebuild that died on this machine has left of erased keys, until stop.

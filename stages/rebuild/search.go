@@ -16,7 +16,7 @@ import (
 )
 
 // A search takes no lock while it reads. Its order is stored under the lock of the tap's rebuilds, and only if the tap
-// still has the generation and the settings that it read, no rebuild runs, and no undo is unsettled. What an undo leaves
+// still has the generation, settings and erasures that it read, no rebuild runs, and no undo is unsettled. What an undo leaves
 // out changes only with the generation. And an undo is stored under the same lock, only if no order has come since it
 // read what orders rely on. So of an order and an undo, the later always knows of the earlier.
 
@@ -215,6 +215,8 @@ func (s *search) confirm(ctx context.Context, tx control.Store, searched control
 	case err != nil:
 		return err
 	case every != "" || held != "" && superseded || tap.Generation != searched.Generation || plan.Retention != settings:
+		return control.ErrFenced
+	case tap.ErasuresAt != searched.ErasuresAt: // the order may list the index entries of erased keys
 		return control.ErrFenced
 	case all.Find(func(r *control.Rebuild) bool { return r.State == control.Halted && r.Generation > 0 }) != nil:
 		return tx.Rebuilds.StartOver(ctx, tap, all) // or it would go on with only some of the dropped messages

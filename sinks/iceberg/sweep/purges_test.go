@@ -1,6 +1,7 @@
 package sweep
 
 import (
+	"context"
 	"strings"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/test/rig"
+	"github.com/taplake/taplake/test/rig/lakerig"
 )
 
 // purge has the tap's tables wait only for the sweep, and returns a way to read how they stand.
@@ -20,6 +22,12 @@ func (f *fixture) purge() func() control.Purge {
 		f.Must(err)
 		return all[2]
 	}
+}
+
+func (f *fixture) purgeRow(w *lakerig.Writer, serial iceberg.Serial) {
+	w.Table.Replace(serial, 1)
+	w.PurgeDead()
+	f.Must(w.FinishPurge(f.Context(), func(ctx context.Context) error { return w.Session.Commit(ctx, iceberg.Commit{}) }))
 }
 
 func TestAPurgeWaitsForQueriesButForNoFollowerOrMirror(t *testing.T) {
@@ -36,8 +44,7 @@ func TestAPurgeWaitsForQueriesButForNoFollowerOrMirror(t *testing.T) {
 	keys := f.put(f.Files.Root() + "/state/main/" + tap.ID + ".g2.s0/" + tap.ID + ".g2.s0-e1-n1.keys")
 	f.now = time.Now().Add(time.Minute)
 
-	w.Table.Purge(first)
-	f.Must(w.FinishPurge(ctx, iceberg.Commit{}))
+	f.purgeRow(w, first)
 	f.Must(f.DB.Purges.OverrideMirrors(ctx, tap, []string{issues.Name}))
 	purge := f.purge()
 	f.step(0)
@@ -61,8 +68,7 @@ func TestAPurgeWaitsForQueriesButForNoFollowerOrMirror(t *testing.T) {
 func TestAPurgeEndsOnlyWithASweepThatDeletedItsFiles(t *testing.T) {
 	f := newFixture(t)
 	w := f.Create(issues, shardID)
-	w.Table.Purge(w.Add(1, 2))
-	f.Must(w.FinishPurge(t.Context(), iceberg.Commit{}))
+	f.purgeRow(w, w.Add(1, 2))
 	f.step(0) // this checkpoint is too early to speak for the purge
 	purge := f.purge()
 	if f.step(DefaultGrace); purge().GoneAt != 0 {
