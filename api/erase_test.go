@@ -83,7 +83,9 @@ func (f *fixture) expectErased(tap control.Tap, keys ...string) {
 	var found []string
 	defer func() { rig.Same(f, "what is left", found, nil) }()
 	rig.Eventually(f, "the files are copied", func() bool {
-		found = f.traces(tap, keys)
+		if found = f.traces(tap, keys); found != nil { // this rig's shards commit what else they have only when asked
+			f.Env.AskForCommit(f.Context(), tap.ID, map[int]int64{0: 0})
+		}
 		return found == nil
 	})
 }
@@ -221,6 +223,39 @@ func TestErasureFindsWhatWasStoredUnderAnEarlierKey(t *testing.T) {
 	rig.SameLines(t, "the rebuilt rows, in which a shared tombstone still counts", f.rows("code"), "somebody else", "early")
 }
 
+func TestErasureTakesTheDeletionsThatAChangeOfKeyLeftInHistory(t *testing.T) {
+	for name, id := range map[string]string{"the old key keeps its column": `"id": {"type": "string"}, `, "it has none": ""} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			apply := func(key, fields string) *api.Rebuild {
+				return call(f, api.Apply, shop(fmt.Sprintf(`{"name": "orders", "shards": 2, "history": true, "deletionSemantics": "tombstone",
+					"responseExtraction": {"primaryKey": %q}, "schema": {"type": "object", "properties": {%s"code": {"type": "string"}}}}`, key, fields))).Taps[0].Rebuild
+			}
+			apply("id", `"id": {"type": "string"}, `)
+			f.Send("shop.orders", rig.Message(`{"id": "quokka-1", "code": "x"}`), rig.Message(`{"id": "quokka-2", "code": "y"}`),
+				rig.Message(`{"id": "walrus", "code": "z"}`), record.Message{Key: []byte("quokka-2")})
+			rekey := *apply("code", id)
+			f.approve(rekey, true)
+			f.awaitSwap(rekey)
+			history := f.tableName("orders__history")
+			before := len(f.Rows(history))
+			rig.Same(t, "the count of history's rows", f.erase("x", "y").Taps[0].Rows["orders__history"], int64(before-2))
+			rig.SameLines(t, "the other key's record and deletion", f.Lines(history, "_parable_deleted"), "false", "true")
+			f.expectErased(f.Tap("shop.orders"), "quokka-1", "quokka-2")
+		})
+	}
+}
+
+func TestErasureTakesOtherAccentsOnlyForAKeyThatTheTapLacks(t *testing.T) {
+	f := newFixture(t)
+	f.applyOrders(withKids)
+	f.send(1, false, kid("jos\u00e9", "quokka"), kid("jose\u0301", "walrus"), kid("zoe\u0308", "quokka"))
+	for range 2 {
+		f.erase("jos\u00e9", "zo\u00eb")
+		rig.SameLines(t, "the rows", f.rows("id"), "jose\u0301")
+	}
+}
+
 func TestErasureTakesTheEventsOfAKeyAndWhatIsInFlight(t *testing.T) {
 	f := newFixture(t)
 	f.applyOrders(withKids, `"dataKind": "event"`, `"shards": 2`)
@@ -297,7 +332,7 @@ func TestARebuildNeitherBringsAKeyBackNorHaltsForIt(t *testing.T) {
 	holds(t, "the notes", strings.Join(f.erase("a").Notes, "\n"), r.ID, true)
 	close(goOn)
 	f.awaitSwap(r)
-	f.send(2, false) // the new shard goes on copying raw after its first commit, and this rig commits only when asked
+	f.send(2, false) // the new shard goes on copying raw after its first commit
 	rig.SameLines(t, "the rows", f.rows("id"), "b", "c")
 	f.expectErased(f.Tap("shop.orders"), "a")
 
@@ -387,6 +422,6 @@ func TestADropEndsAnErasureThatWaits(t *testing.T) {
 	erased := call(f, api.EraseKeys, keysOf(true, "a"))
 	call(f, api.DropTap, api.TapDropRequest{TapPath: orders, Confirm: true})
 	f.awaitErasure(erased)
-	status := call(f, api.GetErasure, api.ByID{ID: erased.ID})
+	status := call(f, api.ListErasures, api.ErasuresRequest{}).Items[0] // in a workspace with no tap
 	rig.Same(t, "the erasure", []any{status.State, status.Taps[0].Listed}, []any{"purging", int64(0)})
 }

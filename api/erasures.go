@@ -78,8 +78,10 @@ func listErasures(c *Call, in ErasuresRequest) (page Page[Erasure], err error) {
 	if err != nil {
 		return page, err
 	}
-	if tap, err := c.findKeptTap(TapPath(in.TapFilter)); err == nil && in.Tap != "" { // else it may have been dropped
-		in.Tap = tap.Name
+	if in.Tap != "" {
+		if tap, err := c.findKeptTap(TapPath(in.TapFilter)); err == nil { // else it may have been dropped
+			in.Tap = tap.Name
+		}
 	}
 	var requests [][]control.Erasure
 	for i, e := range all {

@@ -45,6 +45,7 @@ type Findings struct {
 
 	hashes     []keyindex.Digest
 	places     map[Place]bool
+	former     FormerKeys
 	unseenFrom int64
 }
 
@@ -63,6 +64,10 @@ type search struct {
 
 	// wanted has, for each era, the hashes of the request's keys, each with its index there.
 	wanted []map[keyindex.Digest]int
+	// lookalikes has those of them that are wanted only as another way to write a key's accents.
+	lookalikes map[keyindex.Digest]bool
+	// list has the keys that were erased before, once it is needed.
+	list *List
 
 	mu sync.Mutex
 	// seen has those of wanted[0] that a message has, and matched the keys of the request that led to any message.
@@ -91,6 +96,9 @@ func Find(ctx context.Context, lake *iceberg.Lake, r Request) (*Findings, error)
 	if err := s.findByKey(ctx); err != nil {
 		return nil, err
 	}
+	if err := s.spareLookalikes(ctx, spellings); err != nil {
+		return nil, err
+	}
 	if err := s.followFormerKeys(ctx, spellings, readers[0].Numeric()); err != nil {
 		return nil, err
 	}
@@ -98,7 +106,10 @@ func Find(ctx context.Context, lake *iceberg.Lake, r Request) (*Findings, error)
 		return nil, err
 	}
 	s.choose(spellings)
-	return &s.Findings, s.countRows(ctx)
+	if err := s.countRows(ctx); err != nil {
+		return nil, err
+	}
+	return &s.Findings, s.findFormerDeletions(ctx)
 }
 
 // TapOf finds a tap by its ID, and reports whether it has left its plugin.
@@ -199,20 +210,29 @@ func (s *search) newReaders() (readers []*checker.KeyReader, err error) {
 // spell fills in wanted. It returns the hashes that each key of the request may have today, the likeliest first.
 func (s *search) spell(r Request, readers []*checker.KeyReader) ([][]keyindex.Digest, error) {
 	spellings := make([][]keyindex.Digest, len(r.Keys))
+	exact := map[keyindex.Digest]bool{}
+	s.lookalikes = map[keyindex.Digest]bool{}
 	for range readers {
 		s.wanted = append(s.wanted, map[keyindex.Digest]int{})
 	}
 	for index, text := range slices.Backward(r.Keys) { // so that the first of two that are alike counts
 		for era, reader := range readers {
 			var keys [][]byte
+			exactly := 1
 			if !r.Stored {
-				keys = reader.Spell(text)
+				keys, exactly = reader.Spell(text), len(reader.SpellExactly(text))
 			} else if era == 0 {
 				keys = [][]byte{[]byte(text)}
 			}
-			for _, key := range keys {
+			for i, key := range keys {
 				hash := keyindex.DigestOf(key)
-				if s.wanted[era][hash] = index; era == 0 {
+				if i < exactly {
+					exact[hash], s.wanted[era][hash] = true, index
+					delete(s.lookalikes, hash)
+				} else if !exact[hash] {
+					s.lookalikes[hash], s.wanted[era][hash] = true, index
+				}
+				if era == 0 {
 					spellings[index] = append(spellings[index], hash)
 				}
 			}
@@ -284,19 +304,52 @@ func (s *search) add(p Place, live bool, index int) {
 	s.places[p] = true
 }
 
+// erasedBefore reports whether a value of today's key is on the list already. Call readList first.
+func (s *search) erasedBefore(hash keyindex.Digest) bool {
+	return !s.list.Empty() && s.list.Hashes()[hash] != 0
+}
+
+func (s *search) readList(ctx context.Context) (err error) {
+	if s.list == nil {
+		s.list, err = ReadList(ctx, s.lake, s.Tap)
+	}
+	return err
+}
+
+// spareLookalikes leaves out the other ways to write a key that the tap has, or has had, just as it was typed. Those are somebody else's.
+func (s *search) spareLookalikes(ctx context.Context, spellings [][]keyindex.Digest) error {
+	if len(s.lookalikes) == 0 {
+		return nil
+	}
+	if err := s.readList(ctx); err != nil {
+		return err
+	}
+	known := func(hash keyindex.Digest) bool { return !s.lookalikes[hash] && (s.seen[hash] || s.erasedBefore(hash)) }
+	again := false
+	for _, wanted := range s.wanted {
+		maps.DeleteFunc(wanted, func(hash keyindex.Digest, index int) bool {
+			spared := s.lookalikes[hash] && slices.ContainsFunc(spellings[index], known)
+			again = again || spared && (s.seen[hash] || len(s.eras) > 1)
+			return spared
+		})
+	}
+	if !again {
+		return nil
+	}
+	return s.findByKey(ctx)
+}
+
 // followFormerKeys takes a key that nothing has today for an earlier one, if records had it then. It does not if the key
 // was erased before, or if today's key could be the same number, since those records would be somebody else's.
 func (s *search) followFormerKeys(ctx context.Context, spellings [][]keyindex.Digest, numeric bool) error {
 	if len(s.since) == 0 {
 		return nil
 	}
-	list, err := ReadList(ctx, s.lake, s.Tap)
-	if err != nil {
+	if err := s.readList(ctx); err != nil {
 		return err
 	}
-	erased := func(hash keyindex.Digest) bool { return !list.Empty() && list.Hashes()[hash] != 0 }
 	for _, index := range slices.Sorted(maps.Keys(s.since)) {
-		if s.matched[index] || numeric && len(spellings[index]) > 0 || slices.ContainsFunc(spellings[index], erased) {
+		if s.matched[index] || numeric && len(spellings[index]) > 0 || slices.ContainsFunc(spellings[index], s.erasedBefore) {
 			continue
 		}
 		s.Former = append(s.Former, index)
@@ -347,10 +400,12 @@ func (s *search) findByEarlierKey(ctx context.Context) error {
 		return err
 	})
 	for key, places := range orphans {
+		if shared[key] {
+			delete(s.earlier[key.era], key.hash)
+			continue
+		}
 		for p, live := range places {
-			if !shared[key] {
-				s.add(p, live, s.earlier[key.era][key.hash])
-			}
+			s.add(p, live, s.earlier[key.era][key.hash])
 		}
 	}
 	return err

@@ -23,6 +23,8 @@ type List struct {
 	Pending []int64
 	// UnseenFrom is the place in the order of arrival from which raw may have messages of theirs that were not found.
 	UnseenFrom int64
+	// Former has their earlier keys that history has deletions of.
+	Former FormerKeys
 
 	// eras has the keys by the key that the tap had when they were erased. The first is for the one that it has now.
 	eras   []listed
@@ -39,7 +41,7 @@ type listed struct {
 
 // ReadList reads the list of a tap, for the key of its PlanVersion. If it has had no erasure, it is nil.
 func ReadList(ctx context.Context, lake *iceberg.Lake, tap control.Tap) (*List, error) {
-	l := &List{UnseenFrom: math.MaxInt64, found: map[Place]int64{}}
+	l := &List{UnseenFrom: math.MaxInt64, Former: FormerKeys{}, found: map[Place]int64{}}
 	var stored []control.ErasedKeys
 	err := lake.DB.View(ctx, func(tx control.Store) (err error) {
 		if l.At, err = tx.Erasures.ChangedAt(ctx, tap.ID); err == nil && l.At > 0 {
@@ -70,8 +72,7 @@ func ReadList(ctx context.Context, lake *iceberg.Lake, tap control.Tap) (*List, 
 			l.eras[era].erasures[hash] = keys.Number
 		}
 		if len(keys.Places) > 0 {
-			l.Pending = append(l.Pending, keys.Number)
-			l.UnseenFrom = min(l.UnseenFrom, decodePlaces(keys.Places, func(p Place) { l.found[p] = keys.Number }))
+			l.addPending(keys.Number, keys.Places, key)
 		}
 	}
 	l.opener = newOpener(lake.DB, tap, l.eras[0].plan)

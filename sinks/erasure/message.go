@@ -3,7 +3,9 @@ package erasure
 import (
 	"context"
 	"encoding/binary"
+	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/data/batch"
@@ -13,6 +15,7 @@ import (
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/pipeline/runtime/writers"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
+	"github.com/taplake/taplake/sinks/keyindex"
 	"github.com/taplake/taplake/sinks/tables"
 )
 
@@ -20,25 +23,40 @@ import (
 type Place struct{ Partition, Offset, LoadedAt int64 }
 
 // encodePlaces is the value of control.ErasedKeys.Places: the place in the order of arrival from which raw may have
-// messages that were not looked at, and then the messages that were found.
-func encodePlaces(unseenFrom int64, places map[Place]bool) []byte {
-	b := binary.AppendVarint(nil, unseenFrom)
-	for p := range places {
+// messages that were not looked at, the digests of the earlier keys that history has, and the messages that were found.
+func (f *Findings) encodePlaces(key secret) []byte {
+	b := binary.AppendVarint(binary.AppendVarint(nil, f.unseenFrom), int64(len(f.former)))
+	for column, hashes := range f.former {
+		digests := key.seal(slices.Collect(maps.Keys(hashes)))
+		b = append(binary.AppendVarint(binary.AppendVarint(b, int64(column)), int64(len(digests))), digests...)
+	}
+	for p := range f.places {
 		b = binary.AppendVarint(binary.AppendVarint(binary.AppendVarint(b, p.Partition), p.Offset), p.LoadedAt)
 	}
 	return b
 }
 
-func decodePlaces(b []byte, each func(Place)) (unseenFrom int64) {
+// addPending takes up what encodePlaces has of the erasure with some number.
+func (l *List) addPending(number int64, b []byte, key secret) {
 	next := func() int64 {
 		n, width := binary.Varint(b)
 		b = b[max(width, min(len(b), 1)):]
 		return n
 	}
-	for unseenFrom = next(); len(b) > 0; {
-		each(Place{next(), next(), next()})
+	l.Pending, l.UnseenFrom = append(l.Pending, number), min(l.UnseenFrom, next())
+	for range next() {
+		column, size := int(next()), next()
+		if l.Former[column] == nil {
+			l.Former[column] = map[keyindex.Digest]bool{}
+		}
+		for _, hash := range key.open(b[:size]) {
+			l.Former[column][hash] = true
+		}
+		b = b[size:]
 	}
-	return unseenFrom
+	for len(b) > 0 {
+		l.found[Place{next(), next(), next()}] = number
+	}
 }
 
 // RawFields is the named columns of raw.

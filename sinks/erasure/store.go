@@ -30,7 +30,7 @@ func Store(ctx context.Context, lake *iceberg.Lake, all []*Findings, also func(t
 		if err != nil {
 			return "", err
 		}
-		keys[i] = control.ErasedKeys{PlanVersion: f.Tap.PlanVersion, Digests: key.seal(f.hashes), Places: encodePlaces(f.unseenFrom, f.places)}
+		keys[i] = control.ErasedKeys{PlanVersion: f.Tap.PlanVersion, Digests: key.seal(f.hashes), Places: f.encodePlaces(key)}
 	}
 	id, now := control.NewID(), time.Now().UnixMilli()
 	return id, lake.DB.Update(ctx, func(tx control.Store) error {

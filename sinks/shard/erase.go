@@ -53,7 +53,7 @@ func (s *Shard) Erase(ctx context.Context) error {
 		return err
 	}
 	e := &eraser{Shard: s, list: s.erasures.list, places: map[erasure.Place]bool{}, entries: map[keyindex.Digest]bool{}}
-	for _, step := range []func(context.Context) error{e.raw, e.quarantine, e.tables, e.withheld, e.keyLog, e.historyLog} {
+	for _, step := range []func(context.Context) error{e.raw, e.quarantine, e.tables, e.formerDeletions, e.withheld, e.keyLog, e.historyLog} {
 		if err := step(ctx); err != nil {
 			return err
 		}
@@ -153,6 +153,29 @@ func (e *eraser) tables(ctx context.Context) error {
 	return nil
 }
 
+// formerDeletions purges the rows of history by which a change of key has deleted the records' earlier keys.
+func (e *eraser) formerDeletions(ctx context.Context) error {
+	planned := e.merger.writer.plan.HistoryTable()
+	if planned == nil {
+		return nil
+	}
+	for _, column := range planned.Fields() {
+		hashes := e.list.Former[column.ID]
+		if hashes == nil {
+			continue
+		}
+		fields := erasure.FormerFields(planned, column)
+		err := e.history.table.PurgeWhere(ctx, fields, func(_ iceberg.Serial, _ bool, data []byte) (bool, error) {
+			hash, deletes := erasure.ReadFormer(data, fields)
+			return deletes && hashes[hash], nil
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
 // noteEvent marks the entries that the index may have for one event, apart from that of its key.
 func (e *eraser) noteEvent(key []byte, s stamp) {
 	if e.merger.plan.DataKind != tableplan.Event {
@@ -206,6 +229,10 @@ func (e *eraser) historyLog(ctx context.Context) error {
 	}
 	owners := map[versionOwner]bool{}
 	for hash := range e.list.Hashes() {
+		owners[ownerOf(hash)] = true
+	}
+	planned := e.merger.writer.plan.HistoryTable()
+	for hash := range e.list.Former[planned.Column(planned.MergeKey[0]).Field().ID] {
 		owners[ownerOf(hash)] = true
 	}
 	return e.forget(ctx, e.history.index, e.history.log, func(digest keyindex.Digest) bool { return owners[ownerOf(digest)] })

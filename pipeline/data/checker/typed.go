@@ -46,16 +46,17 @@ func (r *KeyReader) Form() string {
 // Spell gives the keys that a person may mean by some text, the likeliest first, or none if it can be no key. A key of
 // several fields is their values in order, or name=value for each, or a JSON array or object, or the hash that stands for it.
 func (r *KeyReader) Spell(typed string) [][]byte {
-	keys := r.spellExactly(typed)
+	keys := r.SpellExactly(typed)
 	for _, form := range []norm.Form{norm.NFC, norm.NFD} { // nobody can see how an accent is written
 		if other := form.String(typed); other != typed {
-			keys = append(keys, r.spellExactly(other)...)
+			keys = append(keys, r.SpellExactly(other)...)
 		}
 	}
 	return keys
 }
 
-func (r *KeyReader) spellExactly(typed string) (keys [][]byte) {
+// SpellExactly is Spell without the keys whose accents are written otherwise.
+func (r *KeyReader) SpellExactly(typed string) (keys [][]byte) {
 	if hash := []byte(strings.ToLower(typed)); r.speller.key.synthetic && isHash(hash) {
 		keys = append(keys, hash)
 	}

@@ -17,6 +17,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 			"auth0|1\n{1-2}\n[x]\n=\"007\"":                    "auth0|1 {1-2} [x] 007",
 			"\"Doe, Jo\"\nb":                                   "Doe, Jo b",
 			"User ID\na\nUser ID\nb":                           "a b",
+			"a\n \"b\"\n\"c\" \n \"d\" \ne":                    "a b c d e",
 			"a\nuserId\nb":                                     "a userId b",
 			"Requests, May\n\nname;User ID\nA, Jr;a\n;;\nB;b;": "a b",
 			"```csv\nuserId\na\n```\n":                         "a",

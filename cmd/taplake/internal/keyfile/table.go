@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -21,7 +22,11 @@ type line struct {
 	cells  []string
 }
 
+// spacedQuote is a quote with only spaces between it and an end of its line, which a reader of CSV would take for text.
+var spacedQuote = regexp.MustCompile(`(?m)^[\p{Zs}\p{Cf}]+"|"[\p{Zs}\p{Cf}]+$`)
+
 func (s Shape) fromTable(text string) ([]Key, error) {
+	text = spacedQuote.ReplaceAllString(text, `"`)
 	delimiters := "\t;,|"
 	if first, rest, _ := strings.Cut(text, "\n"); len(first) == len("sep=;") && strings.HasPrefix(first, "sep=") { // Excel's own hint
 		delimiters, text = first[len(first)-1:], "\n"+rest

@@ -3,13 +3,13 @@ package stamps
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/taplake/taplake/pipeline/data/checker"
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/iceberg/scan"
+	"github.com/taplake/taplake/sinks/tables"
 )
 
 // removals finds the deletions that the built history needs beyond those that raw leads to.
@@ -41,7 +41,9 @@ func (c *Comparison) Removals(ctx context.Context, add func(key, data []byte, lo
 	}
 	r := &removals{Comparison: c, history: history, fields: history.Fields(), counts: c.open("removals"), add: add}
 	r.key = row.Index(r.fields, history.MergeKey[0])
-	r.oldKey = r.columnOfOldKey()
+	if r.oldKey = r.key; r.Rekeyed {
+		r.oldKey = tables.ColumnOfFormerKey(history, r.Serving.Plan)
+	}
 	if r.oldKey == r.key {
 		if err := r.count(ctx, c.Built, builtRows); err != nil {
 			return err
@@ -57,18 +59,6 @@ func (c *Comparison) Removals(ctx context.Context, add func(key, data []byte, lo
 		return err
 	}
 	return cmp.Or(c.passOver(r.deleteLost(ctx)), r.counts.err)
-}
-
-func (r *removals) columnOfOldKey() int {
-	main := r.Serving.Plan.Main()
-	old := main.Column(main.MergeKey[0])
-	at := slices.IndexFunc(r.history.Columns, func(c tableplan.Column) bool {
-		return c.Kind.Scalar() && (c.Name == old.Name || c.Origin == tableplan.FromRecord && slices.Equal(c.Path, old.Path))
-	})
-	if at < 0 || !r.Rekeyed {
-		return r.key
-	}
-	return at
 }
 
 func (r *removals) concerns(key []byte) bool { return r.Rekeyed || r.differs[partOf(key)] }
