@@ -134,7 +134,7 @@ func readKeys(ctx context.Context, c *client.Client, tap api.TapPath, o *eraseFl
 
 func eraseStatusCommand(to *connect.Target) *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "status [ID | CONNECTION.TAP]",
+		Use:     "status [ID | CONNECTION | CONNECTION.TAP]",
 		Short:   "Show when each erasure's last byte went, and what is beyond reach",
 		Example: "  taplake erase status\n  taplake erase status shop.customers --json",
 		Args:    cobra.MaximumNArgs(1),
@@ -143,16 +143,13 @@ func eraseStatusCommand(to *connect.Target) *cobra.Command {
 	cmd.RunE = to.Run(func(ctx context.Context, c *client.Client, args []string) error {
 		var request api.ErasuresRequest
 		if len(args) > 0 {
-			var isTap bool
-			if request.Connection, request.Tap, isTap = strings.Cut(args[0], "."); !isTap {
-				one, err := client.Call(ctx, c, api.GetErasure, api.ByID{ID: args[0]})
-				if err != nil {
-					return err
-				}
-				return follow.PrintErasures([]api.Erasure{one}, *asJSON)
-			}
+			request.Connection, request.Tap, _ = strings.Cut(args[0], ".")
 		}
 		all, err := client.List(ctx, c, api.ListErasures, request)
+		if err == nil && len(all) == 0 && request.Connection != "" && request.Tap == "" { // then it may be an ID
+			all = make([]api.Erasure, 1)
+			all[0], err = client.Call(ctx, c, api.GetErasure, api.ByID{ID: args[0]})
+		}
 		if err != nil {
 			return err
 		}
