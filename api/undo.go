@@ -38,6 +38,7 @@ type UndoReply struct {
 	Undo
 	Confirmed bool  `json:"confirmed"`
 	Shared    int64 `json:"shared" doc:"How many of its messages another undo leaves out too"`
+	Unnamed   int64 `json:"unnamed" doc:"How many messages stay that have no load header, and were only given one of the loads"`
 	Backlog   int64 `json:"backlog" doc:"How many messages of the topic the tap has yet to take, if it may cover some of those too"`
 }
 
@@ -58,7 +59,7 @@ func (in UndoRequest) selector(tap control.Tap) (s control.Selector, err error) 
 	case given[0] > limits.UndoSelectors:
 		return s, Invalid("an undo can name up to %d loads, ranges or keys, not %d", limits.UndoSelectors, given[0])
 	case slices.ContainsFunc(in.Loads, func(id int64) bool { return id <= 0 }):
-		return s, Invalid("a load is a positive number")
+		return s, Invalid("a load is a positive number; pick messages that named none by their time or offsets")
 	case slices.Contains(in.Keys, ""):
 		return s, Invalid("a key cannot be empty")
 	case in.Incarnation != nil && len(in.Offsets) == 0:
@@ -109,7 +110,7 @@ func (c *Call) undo(tap control.Tap, in UndoRequest, selector control.Selector, 
 	if u.Next.Messages.Len() == 0 && !u.Waiting {
 		return out, c.nothingToUndo(tap, of)
 	}
-	if out.Shared, out.Confirmed = u.Already, in.Confirm; u.Waiting && tap.Stopped == "" {
+	if out.Shared, out.Unnamed, out.Confirmed = u.Already, u.Next.Unnamed, in.Confirm; u.Waiting && tap.Stopped == "" {
 		lags, err := check.Lag(c, c.Env, tap)
 		if out.Backlog = lags.Check.Records + lags.Merge.Records; err != nil {
 			return out, Unavailable("%s: %v", in.TapPath, err)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/taplake/taplake/pipeline/data/record"
 	"github.com/taplake/taplake/pipeline/data/sources"
 )
 
@@ -76,6 +77,8 @@ type Cover struct {
 	Loads map[int64]*Cut `json:"loads,omitempty"`
 	// Position is the place in the order of arrival up to which raw was searched.
 	Position int64 `json:"position"`
+	// Unnamed counts the messages that an undo of loads leaves, since they were only given one of those.
+	Unnamed int64 `json:"-"`
 }
 
 // Cut is what a load loses.
@@ -88,6 +91,19 @@ type Cut struct {
 	Ends map[int64]bool `json:"ends,omitempty"`
 	// Ending says that a lost end had yet to take effect.
 	Ending bool `json:"ending,omitempty"`
+	// Spare is the last of the ends that stay, if another is lost. It could take effect at the place SpareAt.
+	Spare   *record.LoadEnd `json:"spare,omitempty"`
+	SpareAt int64           `json:"spareAt,omitempty"`
+}
+
+// EndBefore is the place of the last of the Ends before a place, or 0.
+func (c *Cut) EndBefore(place int64) (last int64) {
+	for end := range c.Ends {
+		if end < place {
+			last = max(last, end)
+		}
+	}
+	return last
 }
 
 // LosesEnd reports whether one of the load's ends is lost.
@@ -211,6 +227,10 @@ type Ending struct {
 	// Ruling is an operator's, if there was one. It took effect at the place RuledAt.
 	Ruling  Ruling
 	RuledAt int64
+	// Left is about how many rows the tap had after the load, or would have had if it had deleted.
+	Left int64
+	// StandIn says that it is a Cut's Spare, and counts only while that one's undo is in force.
+	StandIn bool
 }
 
 // Endings lists the ends of a tap's loads that an undo has had a bearing on, each as it was first decided.

@@ -77,7 +77,7 @@ func (s *Shard) reasonInKeys(l *load, baseline int64) (why string, err error) {
 		least -= 4 * math.Sqrt(least)
 	}
 	if float64(left) < least {
-		why = fmt.Sprintf("its %d records repeat their keys, and would leave under %.4g%% of the rows", l.Received, 100*holdBelow(s.merger.writer.latest))
+		why = fmt.Sprintf(repeatsReason, l.Received, 100*holdBelow(s.merger.writer.latest))
 	}
 	return why, err
 }
@@ -117,6 +117,7 @@ const (
 	keylessReason = "%d of its records had no readable key"
 	emptyReason   = "it has no records"
 	sizeReason    = "it has %d records%s, under %.4g%% of the %d %s"
+	repeatsReason = "its %d records repeat their keys, and would leave under %.4g%% of the rows"
 	ofWholeLoad   = "of the last whole load"
 	ofRows        = "rows that the tap had"
 )

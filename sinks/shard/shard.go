@@ -275,6 +275,8 @@ func (s *Shard) place(it *item, b *batch.Batch, arrival int64) {
 func (s *Shard) take(ctx context.Context, b *batch.Batch, it *item) error {
 	if it.Kind == record.Erased {
 		return s.drop(ctx, it)
+	} else if it.Undone {
+		return s.merger.follow(ctx, it)
 	}
 	if w := s.merger.writer; b.Replay == nil && w.expired(&it.Verdict, w.firstDay) {
 		return s.turnAway(ctx, it)

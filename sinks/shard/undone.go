@@ -23,20 +23,35 @@ func (s *Shard) reasonInUndos(ctx context.Context, d batch.Decision) (string, er
 	return "an undo has taken back some of its records", nil
 }
 
-// ReasonInSize says why a full load of so many records is too small beside the last whole one, or is empty. If there was
-// none, whole is zero and the tap's rows stand in.
-func ReasonInSize(plan *tableplan.Tap, records int64, whole control.Load, rows int64) string {
-	baseline, of, share := whole.Received, ofWholeLoad, holdBelow(plan)
-	if whole.ID == 0 && rowsAreKeys(plan) {
-		baseline, of = rows, ofRows
+// Size is how many records a full load had, and how many rows it left.
+type Size struct{ Records, Left int64 }
+
+// ReasonInSize says why a full load is too small beside the last whole one, or is empty. If there was none, whole is
+// nil and the tap's rows stand in.
+func ReasonInSize(plan *tableplan.Tap, load Size, whole *Size, rows int64) string {
+	baseline, of, share := Size{}, ofWholeLoad, holdBelow(plan)
+	if whole != nil {
+		baseline = *whole
+	} else if rowsAreKeys(plan) {
+		baseline, of = Size{rows, rows}, ofRows
 	}
-	if baseline < leastBaseline || float64(records) >= share*float64(baseline) {
-		return ""
+	short := func(has, had int64) bool { return had >= leastBaseline && float64(has) < share*float64(had) }
+	switch {
+	case short(load.Records, baseline.Records):
+		return fmt.Sprintf(sizeReason, load.Records, "", 100*share, baseline.Records, of)
+	case rowsAreKeys(plan) && short(load.Left, min(baseline.Left, baseline.Records)):
+		return fmt.Sprintf(repeatsReason, load.Records, 100*share)
 	}
-	return fmt.Sprintf(sizeReason, records, "", 100*share, baseline, of)
+	return ""
 }
 
-var sizeReasons = regexp.MustCompile(`^it has \d+ records.*, under \S+% of the \d+ (` + ofWholeLoad + `|` + ofRows + `)$`)
+var (
+	sizeReasons    = regexp.MustCompile(`^it has \d+ records.*, under \S+% of the \d+ (` + ofWholeLoad + `|` + ofRows + `)$`)
+	repeatsReasons = regexp.MustCompile(`^its \d+ records repeat their keys, and would leave under \S+% of the rows$`)
+)
 
-// HeldForSize reports whether a load was held only for being small beside what came before it.
-func HeldForSize(reason string) bool { return sizeReasons.MatchString(reason) }
+// HeldForSize reports whether a load was held only for being small beside what came before it. One that repeats its keys
+// counts only while it is held, since nothing says afterwards how many rows it would have left.
+func HeldForSize(l control.Load) bool {
+	return sizeReasons.MatchString(l.HeldBecause) || l.State == control.LoadHeld && repeatsReasons.MatchString(l.HeldBecause)
+}

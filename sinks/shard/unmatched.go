@@ -135,6 +135,15 @@ func (m *merger) setAside(ctx context.Context, it *item, l *load) error {
 	return m.remember(ctx)
 }
 
+// follow makes the key of an undone record one that concerns the tap.
+func (m *merger) follow(ctx context.Context, it *item) error {
+	if err := m.keys.recall(&m.key, it.keyDigest()); err != nil {
+		return err
+	}
+	m.key.Follow(it.Source)
+	return m.remember(ctx)
+}
+
 // trace marks an item of which raw gets no message.
 type trace struct{ tombstone bool }
 

@@ -32,7 +32,7 @@ func (m *pickModel) take(offset int, id string, v int, s string) {
 	case s == "in" && v >= k.v:
 		*k = pickedKey{v, true, true}
 	case s == "in", k.had && v < k.v:
-	case k.had && (v > k.v || v == k.v && k.live):
+	case k.had:
 		k.v, k.live = v, false
 	default:
 		return

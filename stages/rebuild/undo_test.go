@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/data/record"
 	"github.com/taplake/taplake/pipeline/kafka/bus"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/stages/check"
@@ -208,6 +209,53 @@ func TestHoldsAreDecidedAgainWithoutAnUndoneLoad(t *testing.T) {
 	r.want("c.t", "id", "c")
 }
 
+func TestALoadThatRepeatsItsKeysIsJudgedAgainByThose(t *testing.T) {
+	good := numbered(1000, "k%d")
+	r := running(t, absence.with(func(s *shape) { s.shards = 2 }), slices.Concat(full(1, good...), full(2, "a"))...)
+	r.confirm("c.t", 2)
+	r.send(full(3, slices.Repeat([]string{"b"}, 1000)...))
+	u := r.undo(ofLoads(2))
+	r.wantLoads("1 done", "3 held")
+	r.revert(u)
+	r.want("c.t", "id", "b")
+
+	r.send(full(4, numbered(1200, "junk%d")...), full(5, slices.Repeat([]string{"c"}, 1000)...))
+	r.wantLoads("1 done", "2 done", "3 done", "4 done", "5 held")
+	r.undo(ofLoads(4))
+	r.want("c.t", "id", "c")
+}
+
+func TestALoadThatEndedTwiceKeepsTheEndThatStays(t *testing.T) {
+	r := running(t, absence, slices.Concat(full(1, "a", "b"), full(2))...)
+	r.confirm("c.t", 2)
+	r.send(full(2, "a"))
+	u := r.undo(ofOffsets(3, 3))
+	r.rebuildAsItIs()
+	r.wantLoads("1 done", "2 held") // the confirmation was for the other end
+	r.want("c.t", "id n", "a 2", "b 1")
+	r.confirm("c.t", 2)
+	r.want("c.t", "id n", "a 2")
+	r.revert(u)
+	r.wantLoads("1 done", "2 done")
+
+	r.send(full(3), full(3, "c"))
+	r.want("c.t", "id", "c")
+	u = r.undo(ofOffsets(7, 8))
+	r.want("c.t", "id", "a")
+	r.wantLoads("1 done", "2 done", "3 held")
+	r.revert(u)
+	r.want("c.t", "id", "c")
+	r.wantLoads("1 done", "2 done", "3 done")
+}
+
+func TestAnUndoOfALoadCountsTheMessagesThatWereOnlyGivenIt(t *testing.T) {
+	r := running(t, plain, `{"id": "a"} | load=1`, `{"id": "junk"} | load=2`, `{"id": "loose"}`)
+	u := r.beginUndo(ofLoads(2))
+	rig.Same(t, "the messages that stay", u.Next.Unnamed, 1)
+	r.settled(u)
+	r.want("c.t", "id _parable_load_id", "a 1", "loose 1")
+}
+
 func TestALoadFromTheFarFutureLeavesNoMarkOnOthers(t *testing.T) {
 	const far = 9_000_000_000_000_000
 	r := running(t, absence, slices.Concat(full(1, "a"), full(far, "junk"), []string{`{"id": "loose"}`}, full(2, "b"))...)
@@ -313,4 +361,28 @@ func TestAnUndoByTimeSeesTheVersionsThatDidNotMatch(t *testing.T) {
 	r.send([]string{`{"id": "moved", "code": "closed", "v": 2}`})
 	r.undo(control.Selector{Between: &[2]int64{from, to}})
 	r.want("c.t", "id v", "stays 1")
+}
+
+func TestARowStaysGoneWhoseKeyHasMovedOnToAnotherTap(t *testing.T) {
+	t.Parallel()
+	r := newFixture(t)
+	r.Start(rebuild.Name)
+	r.split("c", "where: {field: team, equals: ours}", "shards: 2, schema: {properties: {id: {type: string}}}")
+	of := func(id, team string) record.Message {
+		return keyed(id, fmt.Sprintf(`{"id": %q, "team": %q, "note": "of %[2]s"}`, id, team))
+	}
+	r.Send("c.t", of("undone", "ours"), of("stays", "ours"), of("twice", "ours"), of("deleted", "ours"),
+		of("twice", "theirs"), keyed("deleted", ""), keyed("foreign", ""), of("twice", "theirs"), of("deleted", "theirs"))
+	r.undo(ofOffsets(4, 6))
+	r.want("c.t", "id", "stays", "undone")
+
+	u := r.undo(ofOffsets(0, 1))
+	r.rebuildAsItIs()
+	r.Send("c.t", of("undone", "theirs"), of("foreign", "theirs"))
+	r.revert(u)
+	r.want("c.t", "id", "stays")
+	raw := r.Lines(r.Tap("c.t").Raw(), "offset", "key", "headers", "value")
+	if rig.Same(t, "rows of raw", len(raw), 10); strings.Contains(strings.Join(raw, ""), "theirs") {
+		t.Errorf("raw has another tap's message: %v", raw)
+	}
 }

@@ -84,6 +84,8 @@ type Replayed struct {
 	Survivor bool
 	// Then is what a load counts for a message that has a Hit or is Beaten: what became of it in its day.
 	Then keystate.Outcome
+	// Undone says that an undo has taken the message back, so that it only makes its key known.
+	Undone bool
 }
 
 // Hit is the record that a tombstone deleted. Its Load and LoadedAt are 0 if it was kept out of the tables.

@@ -1,9 +1,8 @@
 package keystate
 
 import (
-	"bytes"
-
 	"github.com/taplake/taplake/pipeline/data/position"
+	"github.com/taplake/taplake/pipeline/data/record"
 )
 
 // A message that fails a tap's source.where is a version of its key all the same, and one that wins deletes the row.
@@ -18,8 +17,16 @@ func (k *State) Followed() bool {
 	return k.hadRecord || refused
 }
 
-// OutdatedBy reports whether a version that does not match must be remembered, as a tombstone. It competes as a
-// record does, so one without an ordering value is the oldest. On a change stream, v has the value that check read.
+// Follow notes a record that an undo has taken back. A revert must know what has become of its key since.
+func (k *State) Follow(source record.Source) {
+	if !k.hadRecord {
+		k.source, k.hadRecord, k.Dirty = source, true, true
+	}
+}
+
+// OutdatedBy reports whether a version that does not match wins, as a tombstone. It competes as a record does, so one
+// without an ordering value is the oldest. On a change stream, v has the value that check read.
+// It counts even where the row is gone already, since an undo may take back what deleted that.
 func (k *State) OutdatedBy(v Version, stream bool) bool {
 	if !k.Followed() {
 		return false
@@ -27,15 +34,11 @@ func (k *State) OutdatedBy(v Version, stream bool) bool {
 	if stream {
 		return !position.Old(v.Order, k.Order)
 	}
-	if k.Overtaken(v) || k.known && !v.beats(k.Version) {
-		return false
-	}
-	_, refused := k.Refusal()
-	return k.Live || refused || k.isSetAside() || bytes.Compare(v.Order, k.Order) > 0
+	return !k.Overtaken(v) && (!k.known || v.beats(k.Version))
 }
 
-// SetAside lets a record of raw compete that the tap no longer takes. A later rebuild may take it again, so the next
-// version of its key must be remembered even if this one has left no row.
+// SetAside lets a record of raw compete that the tap no longer takes. A later rebuild may take it again, so its key
+// is followed even if it has left no row.
 func (k *State) SetAside(v Version) Outcome {
 	if k.Overtaken(v) {
 		return Stale

@@ -23,7 +23,12 @@ func Undo(ctx context.Context, c *client.Client, u api.UndoReply, asJSON bool) e
 		return fmt.Errorf("undo %s has not taken back the messages that were still in Kafka: %s; undo them again", u.ID, u.Message)
 	case asJSON:
 		return output.JSON(u)
-	case u.Confirmed:
+	}
+	if u.Unnamed > 0 {
+		defer output.Warn(fmt.Sprintf("this leaves %s with no load header that had been given the load's number; --between or --offsets picks those",
+			counted(u.Unnamed, "message")))
+	}
+	if u.Confirmed {
 		if u.State == api.UndoWaiting {
 			defer output.Warn(u.Message)
 		}

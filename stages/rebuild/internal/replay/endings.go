@@ -14,7 +14,7 @@ import (
 
 // The rebuild of an undo or a revert starts from each load's ending as it was first decided, and changes it in three ways.
 //
-//   - A load whose end is undone has not ended.
+//   - A load whose end is undone has not ended, unless it has another (spares.go).
 //   - One that has lost records is short, so that it deletes nothing: it no longer shows all that its source had.
 //   - One that was measured against such a load is measured again, unless an operator has ruled on it.
 //
@@ -33,11 +33,14 @@ func (u *undone) loads(ctx context.Context, tx control.Store, v *View, after int
 	if err != nil {
 		return nil, err
 	}
-	d := &redecision{undone: u, plan: v.plan, voided: map[int64]int64{}}
+	d := &redecision{undone: u, plan: v.plan, voided: map[int64]int64{}, sizes: map[ending]*shard.Size{}}
 	for _, l := range slices.Backward(serving) {
 		if l.State == control.LoadOpen && !u.cut[l.ID] { // a cut one is made known by the messages that it has left
 			d.loads = append(d.loads, l)
 		}
+	}
+	if endings, err = u.withSpares(endings, v.plan); err != nil {
+		return nil, err
 	}
 	u.endings = nil
 	for _, e := range endings {
@@ -67,13 +70,14 @@ func firstEndings(ctx context.Context, tx control.Store, tap control.Tap, servin
 	for _, e := range kept {
 		all[ending{e.ID, e.EndedAt}] = e
 	}
-	for _, l := range serving {
-		if l.State == control.LoadOpen {
+	var rows int64
+	for _, l := range slices.Backward(serving) {
+		if rows += l.New - l.Deleted; l.State == control.LoadOpen {
 			continue
 		}
 		e, known := all[ending{l.ID, l.EndedAt}]
 		if !known {
-			e = control.Ending{Load: l, Held: l.State != control.LoadShort && wasHeld(l)}
+			e = control.Ending{Load: l, Held: l.State != control.LoadShort && wasHeld(l), Left: rows - l.WouldDelete}
 		}
 		if e.CommitSeq = l.CommitSeq; l.ConfirmedAt > 0 {
 			e.Ruling, e.RuledAt = control.RuledConfirmed, l.ConfirmedAt
@@ -82,9 +86,11 @@ func firstEndings(ctx context.Context, tx control.Store, tap control.Tap, servin
 		}
 		all[ending{l.ID, l.EndedAt}] = e
 	}
-	return slices.SortedFunc(maps.Values(all), func(a, b control.Ending) int {
-		return cmp.Or(cmp.Compare(a.EndedAt, b.EndedAt), cmp.Compare(a.ID, b.ID))
-	}), err
+	return slices.SortedFunc(maps.Values(all), byPlace), err
+}
+
+func byPlace(a, b control.Ending) int {
+	return cmp.Or(cmp.Compare(a.EndedAt, b.EndedAt), cmp.Compare(a.ID, b.ID))
 }
 
 func wasHeld(l control.Load) bool {
@@ -98,6 +104,8 @@ type redecision struct {
 	loads []control.Load // as they are decided now
 	// voided has, by load, the place of the last of its endings that is undone.
 	voided map[int64]int64
+	// sizes has what each of the loads is to a later one that is measured against it.
+	sizes map[ending]*shard.Size
 	// until is the place up to which full loads were measured against one that no longer deletes.
 	until int64
 	// activation says that the activation of a version is gone, so that a later one may delete in its place.
@@ -118,7 +126,7 @@ func (d *redecision) decide(e control.Ending) error {
 	void, short, by := d.losses(&e, &l)
 	if measured && (void || short) {
 		d.activation = d.activation || end.Activates != nil
-		if !e.Held || e.Ruling == control.RuledConfirmed || shard.HeldForSize(e.HeldBecause) {
+		if !e.Held || e.Ruling == control.RuledConfirmed || shard.HeldForSize(e.Load) {
 			d.until = max(d.until, by)
 		}
 	}
@@ -131,7 +139,7 @@ func (d *redecision) decide(e control.Ending) error {
 		l.State, l.HeldBecause = control.LoadShort, ""
 		d.loads = append(d.loads, l)
 		return nil
-	case measured && end.Activates == nil && (!e.Held || e.Ruling == "" && shard.HeldForSize(e.HeldBecause)):
+	case measured && end.Activates == nil && (!e.Held || e.Ruling == "" && shard.HeldForSize(e.Load)):
 		held = d.measureAgain(&e, &l)
 	}
 	if l.State = control.LoadDone; held {
@@ -144,6 +152,10 @@ func (d *redecision) decide(e control.Ending) error {
 	}
 	if measured && !held && !e.Held {
 		d.until = 0
+	}
+	size := &shard.Size{Records: l.Received, Left: e.Left}
+	if d.sizes[ending{l.ID, l.EndedAt}] = size; len(end.Unread) > 0 { // their rows count as its own
+		size.Records = max(size.Records, size.Left)
 	}
 	d.loads = append(d.loads, l)
 	return nil
@@ -159,16 +171,13 @@ func (d *redecision) losses(e *control.Ending, l *control.Load) (void, short boo
 			continue
 		}
 		// Records that were lost with an earlier end are not missed by a load that was sent again.
-		own, since := int64(0), d.voided[e.ID]
+		since := d.voided[e.ID]
 		for place, lost := range cut.Ends {
-			if place >= e.EndedAt {
-				continue
-			}
-			if own = max(own, place); lost {
+			if lost && place < e.EndedAt {
 				since = max(since, place)
 			}
 		}
-		losesEnd := cut.Ends[own] && (e.EndedAt <= u.Cover.Position || cut.Ending)
+		losesEnd := cut.Ends[cut.EndBefore(e.EndedAt)] && (e.EndedAt <= u.Cover.Position || cut.Ending)
 		losesRecords := cut.Records > 0 && cut.First < e.EndedAt && cut.Last > since
 		if l.Received = max(0, l.Received-cut.Records); losesEnd || losesRecords {
 			void, short, by = void || losesEnd, short || losesRecords, max(by, u.From)
@@ -196,7 +205,7 @@ func (d *redecision) measureAgain(e *control.Ending, l *control.Load) (held bool
 	if e.EndedAt > d.until && !d.doubted[whole.ID] {
 		return e.Held
 	}
-	l.HeldBecause = shard.ReasonInSize(d.plan, l.Received, whole, rows)
+	l.HeldBecause = shard.ReasonInSize(d.plan, shard.Size{Records: l.Received, Left: e.Left}, d.sizes[ending{whole.ID, whole.EndedAt}], rows)
 	if held = l.HeldBecause != ""; held != e.Held {
 		d.doubted[e.ID] = true
 	}

@@ -87,23 +87,18 @@ func (s *search) run(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.each(ctx, files, s.mayHave, s.consider); err != nil {
+	if err := s.each(ctx, files, s.mayHave, s.Selector.Keys > 0, s.consider); err != nil {
 		return err
 	}
 	slices.Sort(s.keys)
 	s.cover.Keys = int64(len(slices.Compact(s.keys)))
-	for _, end := range v.handover.Endings {
-		if cut := s.cover.Loads[end.Load]; cut != nil && s.cover.Messages.Has(record.Source{Incarnation: v.Tap.Incarnation, Partition: end.Partition, Offset: end.Offset}) {
-			cut.Ending = true
-		}
-	}
 	return s.findKeptEnds(ctx, files)
 }
 
-// each visits the messages of some files, in no set order. They have values only for a search by key.
-func (s *search) each(ctx context.Context, files []scan.File, wanted func(scan.File) bool, visit func(context.Context, *message, []byte) error) error {
+// each visits the messages of some files, in no set order. They have keys and values only if whole.
+func (s *search) each(ctx context.Context, files []scan.File, wanted func(scan.File) bool, whole bool, visit func(context.Context, *message, []byte) error) error {
 	fields := append([]row.Field{tables.RawFields[row.Index(tables.RawFields, "merge_key")]}, rawFields...)
-	if s.Selector.Keys == 0 {
+	if !whole {
 		fields[row.Index(fields, "key")], fields[row.Index(fields, "value")] = row.Field{}, row.Field{} // no file has such a column
 	}
 	files = slices.DeleteFunc(slices.Clone(files), func(f scan.File) bool { return !wanted(f) })
@@ -146,6 +141,9 @@ func (s *search) consider(ctx context.Context, m *message, key []byte) (err erro
 			return err
 		}
 	} else if !s.picks(m) {
+		if slices.Contains(s.Selector.Loads, p.GivenLoad) {
+			s.cover.Unnamed++
+		}
 		return nil
 	}
 	s.cover.Messages.Add(p.Source)
@@ -162,7 +160,7 @@ func (s *search) consider(ctx context.Context, m *message, key []byte) (err erro
 		s.cover.Loads[p.GivenLoad] = cut
 	}
 	if ends {
-		cut.Ends[p.Arrival] = true
+		cut.Ends[p.Arrival], cut.Ending = true, cut.Ending || s.awaited(p.Source)
 	} else {
 		cut.Records, cut.First, cut.Last = cut.Records+1, min(cmp.Or(cut.First, p.Arrival), p.Arrival), max(cut.Last, p.Arrival)
 	}
@@ -195,34 +193,17 @@ func (s *search) keyOf(ctx context.Context, m *message, ofItsDay []byte) ([]byte
 	if same && len(ofItsDay) > 0 {
 		return ofItsDay, nil
 	}
-	m.plan = cmp.Or(m.plan, j.Target.PlanVersion) // which spares the search the evidence
-	v, _, err := j.check(ctx, m)
+	v, err := s.check(ctx, m)
 	if err != nil || v.Damaged() || !same && (v.Kind == record.Delete || v.Tombstone) {
 		return nil, err
 	}
 	return v.Key, nil
 }
 
-// findKeptEnds notes the other ends of the loads that lose one, so that each ending can be put down to its message.
-func (s *search) findKeptEnds(ctx context.Context, files []scan.File) error {
-	if len(s.Selector.Loads) > 0 {
-		return nil // they lose every end that they had
-	}
-	var loads []int64
-	for id, cut := range s.cover.Loads {
-		if cut.LosesEnd() {
-			loads = append(loads, id)
-		}
-	}
-	wanted := func(f scan.File) bool { return slices.ContainsFunc(loads, spanOf(f, "load").Has) }
-	return s.each(ctx, files, wanted, func(_ context.Context, m *message, _ []byte) error {
-		if cut := s.cover.Loads[m.place.GivenLoad]; cut != nil {
-			if _, ends := m.namesLoad(s.judge.Target); ends {
-				cut.Ends[m.place.Arrival] = s.cover.Messages.Has(m.place.Source)
-			}
-		}
-		return nil
-	})
+func (s *search) check(ctx context.Context, m *message) (*record.Verdict, error) {
+	m.plan = cmp.Or(m.plan, s.judge.Target.PlanVersion) // which spares the search the evidence
+	v, _, err := s.judge.check(ctx, m)
+	return v, err
 }
 
 // namesLoad reports whether a message named its load itself, and whether it is that load's end.

@@ -366,15 +366,18 @@ func (r *Replay) add(ctx context.Context, m *message) error {
 		return err
 	}
 	r.state.Landed += landed
-	return r.lineage.follow(m, *verdict, func(v record.Verdict, replayed batch.Replayed) {
-		// Raw has the message already, so only a refusal needs its value.
-		bare := record.Message{Offset: int64(len(r.filling.Messages))}
-		if v.Excerpts = nil; len(v.Refusals) > 0 {
-			bare.Value = m.Value
-		}
-		r.builder.AddFrom(m.place.Offset, &bare, &v)
-		r.filling.Messages = append(r.filling.Messages, replayed)
-	})
+	return r.lineage.follow(m, *verdict, func(v record.Verdict, replayed batch.Replayed) { r.emit(m, v, replayed) })
+}
+
+// emit adds to the batch one thing that a message does.
+func (r *Replay) emit(m *message, v record.Verdict, replayed batch.Replayed) {
+	// Raw has the message already, so only a refusal needs its value.
+	bare := record.Message{Offset: int64(len(r.filling.Messages))}
+	if v.Excerpts = nil; len(v.Refusals) > 0 {
+		bare.Value = m.Value
+	}
+	r.builder.AddFrom(m.place.Offset, &bare, &v)
+	r.filling.Messages = append(r.filling.Messages, replayed)
 }
 
 // send has the shards merge the batch while the next one is checked, and commits if that is due.

@@ -10,6 +10,7 @@ import (
 	"github.com/taplake/taplake/pipeline/data/batch"
 	"github.com/taplake/taplake/pipeline/data/record"
 	"github.com/taplake/taplake/pipeline/data/sources"
+	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/shard"
 	"github.com/taplake/taplake/stages/rebuild/internal/stamps"
 )
@@ -29,6 +30,8 @@ type undone struct {
 
 	// endings are those of the latest view that a revert would need.
 	endings []control.Ending
+	// standIns has the loads that this rebuild is the first to end by a spare end.
+	standIns map[int64]bool
 	// excusedFrom is the loaded_at from which the rebuild may lose any row, as loads now delete others than they did.
 	excusedFrom int64
 	// suspects has the keys that this attempt has excused.
@@ -44,7 +47,7 @@ type storedUndone struct {
 }
 
 func openUndone(ctx context.Context, c Config, stored *storedUndone) (u undone, err error) {
-	u = undone{storedUndone: stored, cut: map[int64]bool{}, doubted: map[int64]bool{}}
+	u = undone{storedUndone: stored, cut: map[int64]bool{}, doubted: map[int64]bool{}, standIns: map[int64]bool{}}
 	if u.undos, err = c.Lake.DB.Undos.OfTap(ctx, c.Target.ID); err != nil {
 		return u, err
 	}
@@ -104,10 +107,25 @@ func (r *Replay) addUnlessUndone(ctx context.Context, m *message) error {
 	if !out {
 		return r.add(ctx, m)
 	}
+	if err := r.followKey(ctx, m); err != nil {
+		return err
+	}
 	if r.state.Done%4096 == 0 && r.commitIsDue() { // no batch fills meanwhile
 		return r.send(ctx)
 	}
 	return nil
+}
+
+// followKey has a tap with source.where go on keeping traces for the key of an undone record, as a revert needs them.
+func (r *Replay) followKey(ctx context.Context, m *message) error {
+	if r.plan.Where == nil || r.plan.DataKind == tableplan.Event {
+		return nil
+	}
+	v, _, err := r.judge.check(ctx, m)
+	if err == nil && len(v.Key) > 0 && !isTombstone(v) { // a tombstone may be for another tap's key
+		r.emit(m, record.Verdict{Kind: record.Beaten, Key: v.Key}, batch.Replayed{Place: m.place, Undone: true})
+	}
+	return err
 }
 
 // traceUnlessUndone has the lineage look at a message that is not left out.
@@ -194,7 +212,7 @@ func (r *Replay) dropRulings(ctx context.Context, tx control.Store) error {
 	held, err := tx.Loads.List(ctx, r.Target, control.LoadFilter{Held: true})
 	for id, ruling := range rulings {
 		isHeld := slices.ContainsFunc(held, func(l control.Load) bool { return l.ID == id })
-		if err == nil && (isHeld && ruling == control.RuledSuperseded || !isHeld && r.undone.doubted[id]) {
+		if err == nil && (isHeld && (ruling == control.RuledSuperseded || r.undone.standIns[id]) || !isHeld && r.undone.doubted[id]) {
 			err = tx.Loads.Unrule(ctx, r.Target.ID, id)
 		}
 	}
