@@ -2,10 +2,12 @@ package api
 
 import (
 	"cmp"
+	"encoding/json"
 	"fmt"
 	"time"
 
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/spec/plugin"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/stages/plan"
 	"github.com/taplake/taplake/stages/rebuild"
@@ -43,6 +45,32 @@ func (c *Call) retentionOf(tap control.Tap, keeps tableplan.Retention, shards []
 		return nil, err
 	}
 	return r, err
+}
+
+// vetRetention refuses a plugin that keeps less than the one before it, unless an admin gives it. What it drops is gone for good.
+func (c *Call) vetRetention(before, after json.RawMessage) error {
+	if c.Token.Has(Admin) {
+		return nil
+	}
+	shorter := func(was, is time.Duration) bool { return is > 0 && (was == 0 || is < was) }
+	had := retentionsIn(before)
+	for tap, is := range retentionsIn(after) {
+		if was := had[tap]; shorter(was.Raw, is.Raw) || shorter(was.Events, is.Events) {
+			return Forbidden("only an admin token may set or shorten keep or raw.keep, as this does for the tap %s, since what they drop cannot be brought back", tap)
+		}
+	}
+	return nil
+}
+
+// retentionsIn has each tap's by its name. The plan stage refuses a plugin that does not parse.
+func retentionsIn(declared json.RawMessage) map[string]tableplan.Retention {
+	all := map[string]tableplan.Retention{}
+	if p, err := plugin.Parse(declared); err == nil {
+		for i := range p.Taps {
+			all[p.Taps[i].Name] = p.Taps[i].Retention()
+		}
+	}
+	return all
 }
 
 func dayText(micros int64) string { return time.UnixMicro(micros).UTC().Format(time.DateOnly) }

@@ -23,8 +23,11 @@ func syncedParts(spec *control.Spec) map[string]json.RawMessage {
 // writer can neither borrow an admin's secret nor break the connection that uses it.
 func (c *Call) vetted(edit func(*control.Spec) error) func(*control.Spec) error {
 	return func(spec *control.Spec) error {
-		before, used := syncedParts(spec), c.unlistedIn(spec)
+		before, used, declared := syncedParts(spec), c.unlistedIn(spec), spec.Plugin
 		if err := edit(spec); err != nil {
+			return err
+		}
+		if err := c.vetRetention(declared, spec.Plugin); err != nil {
 			return err
 		}
 		admin, changed := c.Token.Has(Admin), false

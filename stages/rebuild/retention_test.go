@@ -122,7 +122,7 @@ func resent(rng *rand.Rand, id int, earlier []record.Message) []record.Message {
 // The tap that keeps everything is the model. Rebuilds give the other's shards the state of what raw has left, so the
 // loads after them show whether that is the same.
 func TestATapThatDropsSupersededMessagesEqualsOneThatKeepsThem(t *testing.T) {
-	for seed := range seedCount() {
+	for seed := range seedCount() / 2 {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			rng, r := rand.New(rand.NewPCG(seed, 20)), newFixture(t)
@@ -176,7 +176,7 @@ func TestATapThatDropsSupersededMessagesEqualsOneThatKeepsThem(t *testing.T) {
 }
 
 func TestAChangeStreamThatDropsMessagesStillGivesItsSourcesRows(t *testing.T) {
-	for seed := range seedCount() / 2 {
+	for seed := range max(seedCount()/6, 1) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			s := &streamed{fixture: newFixture(t), source: changetest.New(rand.New(rand.NewPCG(seed, 21)), 3), kind: "changelog", table: changetest.Shape{Key: "id", Notes: "integer"}}

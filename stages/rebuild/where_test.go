@@ -53,6 +53,7 @@ slug: p
 taps:
   - name: active
     shards: %[2]d
+    raw: {keep: 1h}
     source: {topic: %[1]s, where: {field: state, in: [%[3]s]}}
     schema: {required: [id], properties: {id: {type: string}, state: {type: string}, v: {type: integer, x-transformOrdering: true}%[4]s}}
   - name: closed
@@ -184,6 +185,12 @@ func TestTapsThatSplitATopicEqualAModel(t *testing.T) {
 				r.approve(closed)
 				d.swap(closed, before)
 				rig.SameLines(t, "the times", r.Lines(r.Tap(closed).Table("closed"), "place", "partition", "sent"), times...)
+			}},
+			{"retention", func() {
+				if r.retain(active, soon()); r.dropped(active).Messages == 0 {
+					t.Error("nothing was dropped")
+				}
+				r.rebuildsAlike(active)
 			}},
 			{"more shards", func() { change(func() { d.shards = 3; d.send(40) }) }},
 			{"a backfill", func() {
