@@ -15,6 +15,9 @@ type Relied struct {
 	// Loads has those that deleted by absence, which they would not with fewer records, and those that were given to
 	// messages which named none.
 	Loads map[int64]bool `json:"loads,omitempty"`
+	// Cutoff is the latest time by which those had been superseded, in Unix milliseconds. Each search has allowed for
+	// the undos that were in force after it.
+	Cutoff int64 `json:"cutoff,omitempty"`
 
 	tapID  string
 	orders int64
@@ -33,9 +36,15 @@ func ReadRelied(ctx context.Context, lake *iceberg.Lake, tapID string) (*Relied,
 	return r, Get(ctx, lake, state.Relied, r)
 }
 
-// Bars counts the messages of a cover that cannot be undone. Do not ask it of an undo of keys, which needs none of
-// their versions back.
-func (r *Relied) Bars(cover *control.Cover) int64 {
+// Bars counts the messages of a cover that cannot be undone, given the tap's undos so far. Do not ask it of an undo of
+// keys, which needs none of their versions back.
+func (r *Relied) Bars(cover *control.Cover, earlier control.Undos) int64 {
+	allowedFor := func(u *control.Undo) bool {
+		return u.Selector.Keys == 0 && (u.InForce || u.RevertedAt > r.Cutoff) && SameMessages(&u.Cover, cover)
+	}
+	if earlier.Find(allowedFor) != nil {
+		return 0
+	}
 	var ofLoads int64
 	for id, cut := range cover.Loads {
 		if r.Loads[id] {
@@ -43,6 +52,11 @@ func (r *Relied) Bars(cover *control.Cover) int64 {
 		}
 	}
 	return max(ofLoads, r.Messages.Shared(cover.Messages))
+}
+
+// SameMessages reports whether two covers have just the same messages.
+func SameMessages(a, b *control.Cover) bool {
+	return a.Messages.Len() == b.Messages.Len() && a.Messages.Shared(b.Messages) == a.Messages.Len()
 }
 
 // Confirm returns ErrMoved unless r is still true. It stays so for the rest of a transaction that has called

@@ -305,6 +305,21 @@ func TestAnUndoAndRetentionEachKeepToTheOther(t *testing.T) {
 	r.wantRaw(2, 3, 4)
 }
 
+func TestARevertedUndoCanBeMadeAgainUntilRetentionHasPassedItsRevert(t *testing.T) {
+	r := retaining(t, plain, keepRaw, `{"id": "a", "v": 1} | load=1`, `{} | load=1 op=load_end`, `{"id": "a", "v": 99} | load=2`)
+	u := r.undo(ofLoads(2))
+	r.send([]string{`{"id": "a", "v": 2} | load=3`})
+	r.retain("c.t", time.Now())
+	r.wantRaw(1, 2, 3)
+	r.revert(u)
+	u = r.undo(ofLoads(2))
+	r.want("c.t", "id v", "a 2")
+	r.revert(u)
+	r.retain("c.t", soon())
+	_, err := r.askUndo(ofLoads(2))
+	rig.Same(t, "the undo is refused", errors.Is(err, rebuild.ErrPastRetention), true)
+}
+
 // No shard carries the order out before the rebuild has replayed raw, and the new ones hold none of its rows but as heirs.
 func TestAnOrderOutlivesARebuild(t *testing.T) {
 	r := retaining(t, plain.with(func(s *shape) { s.shards = 3 }), keepRaw, `{"id": "a"} | load=1`, `{"id": "b"} | load=1`, `{"id": "a"} | load=1`, `{"id": "b"} | load=1`)

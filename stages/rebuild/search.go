@@ -192,6 +192,7 @@ func (s *search) storeOrder(ctx context.Context, sifter *replay.Sifter) (err err
 	}
 	relied.Messages.AddAll(more.Messages)
 	maps.Copy(relied.Loads, more.Loads)
+	relied.Cutoff = max(relied.Cutoff, more.Cutoff)
 	s.state.Relied, err = retention.Put(ctx, s.session, &relied)
 	return err
 }

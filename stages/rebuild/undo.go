@@ -51,12 +51,15 @@ func PlanUndo(ctx context.Context, env *worker.Env, lake *iceberg.Lake, tap cont
 	if err != nil {
 		return nil, fmt.Errorf("search the raw table: %w", err)
 	}
-	if barred := u.relied.Bars(&cover); barred > 0 && len(keys) == 0 { // a key's messages all go, so none need come back
+	others, err := env.DB.Undos.OfTap(ctx, tap.ID)
+	if err != nil {
+		return nil, err
+	}
+	if barred := u.relied.Bars(&cover, others); barred > 0 && len(keys) == 0 { // a key's messages all go, so none need come back
 		return nil, fmt.Errorf("%d of the %d messages cannot be undone: %w", min(barred, cover.Messages.Len()), cover.Messages.Len(), ErrPastRetention)
 	}
-	others, err := env.DB.Undos.OfTap(ctx, tap.ID)
 	u.Next, u.Waiting, u.Already = &cover, !whole, cover.Messages.Shared(others.LeftOut())
-	return u, err
+	return u, nil
 }
 
 // boundOf takes in all that any shard has merged, and leaves out the offsets that the selector cannot pick.
@@ -129,8 +132,7 @@ func (u *Undoing) repeats(other *control.Undo) bool {
 	if other.Rebuilding() {
 		cover, stands = other.Next, other.Next != nil
 	}
-	messages := u.Next.Messages
-	return stands && !u.Waiting && cover.Messages.Len() == messages.Len() && messages.Shared(cover.Messages) == messages.Len()
+	return stands && !u.Waiting && retention.SameMessages(cover, u.Next)
 }
 
 // queueUndo stores an undo with the rebuild that takes the tables to its Next, unless they need none.

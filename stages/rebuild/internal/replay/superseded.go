@@ -32,7 +32,7 @@ type aged struct {
 // Superseded adds to the order the messages that had been superseded by a time.
 func (s *Sifter) Superseded(ctx context.Context, now, cutoff time.Time) error {
 	notes := &s.Notes.Aged
-	if cutoff.UnixMilli() < notes.Cutoff {
+	if s.Relied.Cutoff = cutoff.UnixMilli(); cutoff.UnixMilli() < notes.Cutoff {
 		notes.Through, notes.Arrival = nil, 0
 	}
 	s.everyKey, notes.Cutoff = len(notes.Through) == 0, cutoff.UnixMilli()
