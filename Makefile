@@ -31,7 +31,7 @@ demo: build
 	bin/taplake demo
 
 test:
-	go test ./...
+	go test -timeout 20m ./...
 
 race:
 	go test -race -short -timeout 20m $(addprefix ./,$(CONCURRENT)) $(FLAGS)

@@ -61,6 +61,8 @@ var DropWorkspace = Route[DropRequest, Dropped]{
 	Summary: "Drop a workspace, with its connections, tokens and mirrors, with a token that spans all",
 	Handle: func(c *Call, in DropRequest) (Dropped, error) {
 		switch {
+		case !c.Token.Opens(in.Name):
+			return Dropped{}, NotFound("workspace %s: not found", in.Name)
 		case !c.Token.spansAll():
 			return Dropped{}, Forbidden("only a token that spans all workspaces can drop one")
 		case in.Name == DefaultWorkspace:
