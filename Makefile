@@ -8,6 +8,7 @@ FLAGS ?=
 TAGS := integration,chaos,bench,browser,release
 RELEASE = taplake-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 SCRIPTS := .ci/run .ci/tools .ci/web-tools deploy/services
+C_SOURCES = $(shell find pipeline -name '*.c')
 
 # What the tests' Java programs compile against.
 JAVA_APIS := org.apache.flink:flink-table-api-java:2.1.1 org.apache.spark:spark-sql-api_2.13:4.1.4 \
@@ -53,6 +54,8 @@ lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/bin/lint-cache
 lint:
 	go vet -tags $(TAGS) ./...
 	.ci/tools golangci-lint run ./...
+	$(CC) -fsyntax-only -Wall -Wextra -Werror $(C_SOURCES)
+	.ci/tools cppcheck -q --enable=warning,performance,portability --check-level=exhaustive --error-exitcode=1 $(C_SOURCES)
 	.ci/tools shellcheck $(SCRIPTS)
 	.ci/web-tools tsc -p api/console
 	cd api/console && ../../.ci/web-tools biome ci --error-on-warnings .
