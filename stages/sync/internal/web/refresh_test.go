@@ -95,7 +95,7 @@ func workersShareTokens(t *testing.T, db *control.DB) {
 	source.expire()
 	var statements int
 	db.Intercept(func(act func() error) error {
-		if statements++; statements == 2 {
+		if statements++; statements == 3 { // the lease takes two
 			return errors.New("the database is away")
 		}
 		return act()
