@@ -7,7 +7,7 @@ import (
 	"weak"
 )
 
-type buffer struct{ bytes [64]byte }
+type buffer [64]byte
 
 func TestAPoolKeepsWhatIsUsedAndDropsTheRest(t *testing.T) {
 	var p Pool[buffer]

@@ -27,7 +27,7 @@ func (f *fixture) purge() func() control.Purge {
 func (f *fixture) purgeRow(w *lakerig.Writer, serial iceberg.Serial) {
 	w.Table.Replace(serial, 1)
 	w.PurgeDead()
-	f.Must(w.FinishPurge(f.Context(), func(ctx context.Context) error { return w.Session.Commit(ctx, iceberg.Commit{}) }))
+	f.Must(w.FinishPurge(f.Context(), func(ctx context.Context) error { return w.Commit(ctx, iceberg.Commit{}) }))
 }
 
 func TestAPurgeWaitsForQueriesButForNoFollowerOrMirror(t *testing.T) {
