@@ -253,5 +253,8 @@ func (e *eraser) forget(ctx context.Context, index *keyindex.Index, log *keyinde
 	return err
 }
 
+// Purging reports whether any file of the shard still has the bytes of a purged row.
+func (s *Shard) Purging() bool { return s.session.Purging() }
+
 // FinishPurge commits until no file of the shard has the bytes of a purged row. It is for a shard that gets no batches.
 func (s *Shard) FinishPurge(ctx context.Context) error { return s.session.FinishPurge(ctx, s.Commit) }

@@ -93,7 +93,7 @@ func (c *consumer) run(ctx context.Context, stop <-chan struct{}, notices <-chan
 		case <-c.place.reached:
 			err = c.commit(ctx)
 		case <-compacting:
-			c.compacted = time.After(c.schedule.compactionWait())
+			c.compacted = time.After(c.schedule.compactionWait(c.shard.Purging()))
 		case <-c.compacted:
 			c.place.join(ctx, c.commits)
 		case <-upkeep.C:

@@ -67,10 +67,10 @@ func (s *schedule) due(now time.Time, b backlog) urgency {
 func (s *schedule) committed(b backlog) { s.deadline, s.quiet = time.Time{}, !b.Dirty() }
 
 // compactionWait is how long a finished compaction waits for records, whose commit publishes it at no further cost.
-// If the last one waited in vain, a shard with many files to rewrite gets on with them.
-func (s *schedule) compactionWait() time.Duration {
+// If the last one waited in vain, a shard with many files to rewrite gets on with them, as does one that purges.
+func (s *schedule) compactionWait(purging bool) time.Duration {
 	const longest = 2 * time.Second
-	if s.quiet {
+	if s.quiet || purging {
 		return 0
 	}
 	return min(s.every, longest)

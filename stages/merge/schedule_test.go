@@ -53,8 +53,11 @@ func TestWhenAShardCommits(t *testing.T) {
 func TestACompactionWaitsForRecordsOnlyWhileSomeCome(t *testing.T) {
 	s := schedule{every: time.Second}
 	for _, dirty := range []bool{true, false, false, true} {
-		if s.committed(fakeBacklog{dirty: dirty}); (s.compactionWait() == time.Second) != dirty {
-			t.Errorf("after a commit with records %t, it waits %s", dirty, s.compactionWait())
+		if s.committed(fakeBacklog{dirty: dirty}); (s.compactionWait(false) == time.Second) != dirty {
+			t.Errorf("after a commit with records %t, it waits %s", dirty, s.compactionWait(false))
+		}
+		if wait := s.compactionWait(true); wait != 0 {
+			t.Errorf("a purge waits %s", wait)
 		}
 	}
 }

@@ -47,7 +47,7 @@ func decode(dst, src []byte) ([]byte, error) {
 	var header frame.Header
 	if header.Decode(src) == nil && header.HasFCS && header.FrameContentSize < trustedSize {
 		var room []byte
-		dst, room = withRoom(dst, int(header.FrameContentSize)+1)
+		dst, room = withRoom(dst, max(int(header.FrameContentSize), 1))
 		if n, err := c.DecompressInto(room, src); !zstd.IsDstSizeTooSmallError(err) {
 			return dst[:len(dst)+max(n, 0)], err
 		}
