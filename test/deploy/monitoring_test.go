@@ -56,7 +56,8 @@ func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 	c := harness.New(t)
 	server := c.Up()
 	c.Apply(notes)
-	c.Run("send", "notes.all", c.File("notes.jsonl", "{\"id\": 1}\n{}\n"))
+	c.Run("erase", "notes.all", "2", "--yes")
+	c.Run("send", "notes.all", c.File("notes.jsonl", "{\"id\": 1}\n{\"id\": 2}\n{}\n"))
 	c.Run("mirror", "add", "empty", "--rest", c.URL+"/iceberg") // notes has access rules, so it calls nothing
 	for _, file := range []string{"prometheus/alerts.yml", "grafana/taplake.json", "kubernetes/autoscaling.yaml", "../docs/monitoring.md"} {
 		names := regexp.MustCompile(`\b(taplake|process|go)_[a-z_]+`).FindAllString(read(t, file), -1)
