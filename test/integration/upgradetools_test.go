@@ -216,6 +216,9 @@ func (u upgrade) snapshot(picks func(table string) bool) snapshot {
 		}
 		harness.Check(u.t, json.Unmarshal([]byte(line), &table))
 		if name := table.Database + "." + table.Schema + "." + table.Name; picks(name) {
+			if name == "providers.access.readers" { // its stamp also hashes derive's format, which an upgrade raises to derive again
+				table.Columns = slices.DeleteFunc(table.Columns, func(column string) bool { return column == "stamp" })
+			}
 			selects = append(selects, fmt.Sprintf(`SELECT '%s ' || CAST(t AS varchar) FROM (SELECT "%s" FROM %[1]s) t`, name, strings.Join(table.Columns, `", "`)))
 		}
 	}
