@@ -175,8 +175,8 @@ func (t *Table) loadDoomed() error {
 // purgeBytes bounds what one round copies of a table, so that a crash loses little work.
 const purgeBytes = 16 * limits.FileBytes
 
-// purging bounds the files that a process copies at once. A copy mostly waits for the store, and takes no turn from any tap's compaction.
-var purging = make(chan struct{}, max(4, runtime.GOMAXPROCS(0)/2))
+// purging bounds the files that a process copies at once. They take no turn from any tap's compaction.
+var purging = make(chan struct{}, max(2, runtime.GOMAXPROCS(0)/2))
 
 // purges has a rewrite for each file with doomed rows that none of others takes, as far as one round goes.
 func (t *Table) purges(others []*rewrite) (rewrites []*rewrite) {
