@@ -14,12 +14,13 @@ type Token struct {
 	Permissions string // separated by spaces
 	Reader      string // the email that it is bound to, if any
 	CreatedAt   int64  // Unix milliseconds
+	ExpiresAt   int64  // the same, or 0 if it never expires
 }
 
-const tokenColumns = `id, hash, workspace, name, permissions, reader, created_at`
+const tokenColumns = `id, hash, workspace, name, permissions, reader, created_at, expires_at`
 
 func (t *Token) targets() []any {
-	return []any{&t.ID, &t.Hash, &t.Workspace, &t.Name, &t.Permissions, &t.Reader, &t.CreatedAt}
+	return []any{&t.ID, &t.Hash, &t.Workspace, &t.Name, &t.Permissions, &t.Reader, &t.CreatedAt, &t.ExpiresAt}
 }
 
 // TokenStore keeps API tokens.
@@ -32,7 +33,7 @@ func (s TokenStore) Create(ctx context.Context, t Token) error {
 			return err
 		}
 	}
-	return s.exec(ctx, `INSERT INTO tokens (`+tokenColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7)`, t.targets()...)
+	return s.exec(ctx, `INSERT INTO tokens (`+tokenColumns+`) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)`, t.targets()...)
 }
 
 // ByHash finds the token that a caller showed.
