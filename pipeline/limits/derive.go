@@ -7,3 +7,7 @@ const (
 	// DeriveListBytes is the memory for the rows of access.openings that a round is changing. Above it, they are written early.
 	DeriveListBytes = 160 << 20
 )
+
+// BroadcastRows is the most rows of a tap, with those of its parents' taps, for which every node of Trino gets all that a
+// reader can open. Above it, the table's rows go between the nodes instead, which is slower and takes less memory.
+const BroadcastRows = 5_000_000
