@@ -162,6 +162,10 @@ const (
 	SearchPhraseWords = 250_000
 	// SearchWords is how many words a search has. More are refused.
 	SearchWords = 128
+	// SearchQuestionBytes is the length of a question. A longer one is refused.
+	SearchQuestionBytes = 8 << 10
+	// SearchMarkdownBytes is how much Markdown is parsed at once. A longer text is cut between paragraphs.
+	SearchMarkdownBytes = 64 << 10
 	// SearchWait is how long a search waits for an index that is being built. Then it answers without it, and says so.
 	SearchWait = 5 * time.Second
 )

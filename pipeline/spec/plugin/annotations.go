@@ -125,8 +125,8 @@ type Embed struct {
 	Text string `json:"text"`
 	// Label is the path to a label in each item.
 	Label string `json:"label"`
-	// Format is adf for an Atlassian document, or notion on a foreign key whose rows make up a document.
-	Format tableplan.EmbedFormat `json:"format" enum:"adf,notion"`
+	// Format is html or markdown for text with markup, adf for an Atlassian document, or notion on a foreign key whose rows make up a document.
+	Format tableplan.EmbedFormat `json:"format" enum:"html,markdown,adf,notion"`
 	// Order is the field that orders the rows of a notion document.
 	Order string `json:"order"`
 }

@@ -71,6 +71,10 @@ const (
 	PlainText EmbedFormat = ""
 	// ADF is an Atlassian document, or its content array. It may be JSON, a struct, a list, or JSON in a string.
 	ADF EmbedFormat = "adf"
+	// HTML is a page or a part of one, or Confluence's storage format.
+	HTML EmbedFormat = "html"
+	// Markdown is CommonMark, which may have HTML in it.
+	Markdown EmbedFormat = "markdown"
 	// Notion marks a foreign key. The other Embeds of all rows that name one row of Tap make up
 	// a single document of that row.
 	Notion EmbedFormat = "notion"

@@ -37,7 +37,7 @@ func (t *tap) embeddable(f *field) bool {
 		problem = "is on an array of objects; set text to the field of each item that holds the text"
 	case options.Label != "" && options.Text == "", options.Text != "" && !objects && leaf.Kind != row.JSON:
 		problem = "has text or label, which go together on an array of objects; remove them"
-	case f == t.record, !objects && f.Kind == row.Struct && options.Format == tableplan.PlainText:
+	case f == t.record, !objects && f.Kind == row.Struct && options.Format != tableplan.ADF && !notion:
 		problem = "is on an object; put it on the field that holds the text, or set format to adf"
 	default:
 		return true
