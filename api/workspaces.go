@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/taplake/taplake/pipeline/control"
 )
@@ -12,10 +13,11 @@ import (
 // workspaceName keeps a name safe in topics, paths, headers and catalog names.
 var workspaceName = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,62}$`)
 
-// WorkspaceChange is a workspace's new settings.
+// WorkspaceChange is a workspace's new settings. One that is left out stays as it is.
 type WorkspaceChange struct {
 	Name            string `path:"name" json:"-"`
-	RebuildApproval string `json:"rebuildApproval" doc:"manual or auto"`
+	RebuildApproval string `json:"rebuildApproval,omitempty" doc:"manual or auto"`
+	ReaderIdentity  *bool  `json:"readerIdentity,omitempty" doc:"Whether readers see the accounts and people whose rows they can open"`
 }
 
 // ListWorkspaces lists the workspaces that the token opens.
@@ -47,7 +49,11 @@ var CreateWorkspace = Route[control.Workspace, control.Workspace]{
 		if err := checkApproval(w.RebuildApproval); err != nil {
 			return w, err
 		}
-		return w, c.audited(settingsAct(control.WorkspaceCreated, w), func(tx control.Store) error { return tx.Workspaces.Create(c, w) })
+		given := WorkspaceChange{Name: w.Name, RebuildApproval: w.RebuildApproval}
+		if w.ReaderIdentity {
+			given.ReaderIdentity = new(true)
+		}
+		return w, c.audited(given.act(control.WorkspaceCreated), func(tx control.Store) error { return tx.Workspaces.Create(c, w) })
 	},
 }
 
@@ -55,23 +61,55 @@ var CreateWorkspace = Route[control.Workspace, control.Workspace]{
 var SetWorkspace = Route[WorkspaceChange, control.Workspace]{
 	Name: "setWorkspace", Method: http.MethodPatch, Path: "/api/workspaces/{name}", Needs: Admin,
 	Summary: "Change a workspace's settings",
-	Handle: func(c *Call, in WorkspaceChange) (control.Workspace, error) {
-		w := control.Workspace(in)
-		if !c.Token.Opens(w.Name) {
-			return w, NotFound("workspace %s: not found", w.Name)
-		}
-		if err := checkApproval(w.RebuildApproval); err != nil {
-			return w, err
-		}
-		if err := c.audited(settingsAct("workspace set", w), func(tx control.Store) error { return tx.Workspaces.Set(c, w) }); err != nil {
-			return w, err
-		}
-		return w, c.wakePendingRebuilds(w.Name)
-	},
+	Handle:  setWorkspace,
 }
 
-func settingsAct(action string, w control.Workspace) control.Act {
-	return control.Act{Workspace: w.Name, Action: action, Subject: w.Name, Detail: "rebuild approval " + w.RebuildApproval}
+func setWorkspace(c *Call, in WorkspaceChange) (w control.Workspace, err error) {
+	switch {
+	case !c.Token.Opens(in.Name):
+		return w, NotFound("workspace %s: not found", in.Name)
+	case in.RebuildApproval != "":
+		err = checkApproval(in.RebuildApproval)
+	case in.ReaderIdentity == nil:
+		err = Invalid("give rebuildApproval, which is manual or auto, or readerIdentity")
+	}
+	if err != nil {
+		return w, err
+	}
+	err = c.audited(in.act("workspace set"), func(tx control.Store) (err error) {
+		if err = tx.Workspaces.Lock(c, in.Name); err == nil {
+			w, err = tx.Workspaces.Get(c, in.Name)
+		}
+		if err != nil {
+			return err
+		}
+		w.RebuildApproval, w.ReaderIdentity = cmp.Or(in.RebuildApproval, w.RebuildApproval), *cmp.Or(in.ReaderIdentity, &w.ReaderIdentity)
+		return tx.Workspaces.Set(c, w)
+	})
+	if err != nil {
+		return w, err
+	}
+	return w, c.wakePendingRebuilds(w.Name)
+}
+
+// act names the settings that are given.
+func (in WorkspaceChange) act(action string) control.Act {
+	var settings []string
+	if in.RebuildApproval != "" {
+		settings = append(settings, "rebuild approval "+in.RebuildApproval)
+	}
+	if in.ReaderIdentity != nil {
+		settings = append(settings, "reader identity "+OnOrOff(*in.ReaderIdentity))
+	}
+	return control.Act{Workspace: in.Name, Action: action, Subject: in.Name, Detail: strings.Join(settings, ", ")}
+}
+
+// OnOrOff spells a switch as the commands do.
+func OnOrOff(on bool) string {
+	if on {
+		return "on"
+	}
+	return "off"
 }
 
 // wakePendingRebuilds has the rebuild stage look at once whether they still need approval.

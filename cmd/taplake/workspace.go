@@ -12,6 +12,7 @@ import (
 	"github.com/taplake/taplake/cmd/taplake/internal/cli"
 	"github.com/taplake/taplake/cmd/taplake/internal/connect"
 	"github.com/taplake/taplake/cmd/taplake/internal/dropping"
+	"github.com/taplake/taplake/cmd/taplake/internal/output"
 	"github.com/taplake/taplake/pipeline/control"
 )
 
@@ -19,7 +20,10 @@ const approvalHelp = "`mode`: manual has each rebuild wait for approval; auto st
 
 func workspaceCommand(to *connect.Target) *cobra.Command {
 	list := connect.List(to, &cobra.Command{Use: "list", Short: "List the workspaces"}, api.ListWorkspaces, new(api.Paging),
-		[]any{"NAME", "REBUILD APPROVAL"}, func(w control.Workspace) []any { return []any{w.Name, w.RebuildApproval} })
+		[]any{"NAME", "REBUILD APPROVAL", "READER IDENTITY"},
+		func(w control.Workspace) []any {
+			return []any{w.Name, w.RebuildApproval, api.OnOrOff(w.ReaderIdentity)}
+		})
 	return cli.Group("workspace", "Create, list, change and drop workspaces", workspaceCreateCommand(to), list, workspaceSetCommand(to), workspaceDropCommand(to))
 }
 
@@ -45,11 +49,22 @@ func workspaceCreateCommand(to *connect.Target) *cobra.Command {
 
 func workspaceSetCommand(to *connect.Target) *cobra.Command {
 	var change api.WorkspaceChange
+	var readerIdentity string
+	var asJSON bool
 	cmd := &cobra.Command{
-		Use:     "set [NAME] --rebuild-approval manual|auto",
+		Use:     "set [NAME] [--rebuild-approval manual|auto] [--reader-identity on|off]",
 		Short:   "Change a workspace's settings",
-		Example: "  taplake workspace set sales --rebuild-approval auto",
+		Example: "  taplake workspace set sales --rebuild-approval auto\n  taplake workspace set --reader-identity on",
 		Args:    cobra.MaximumNArgs(1),
+		PreRunE: func(cmd *cobra.Command, _ []string) error {
+			if !cmd.Flags().Changed("reader-identity") {
+				return nil
+			}
+			if change.ReaderIdentity = new(readerIdentity == "on"); readerIdentity != api.OnOrOff(*change.ReaderIdentity) {
+				return cli.Usagef("--reader-identity is on or off, not %q", readerIdentity)
+			}
+			return nil
+		},
 		RunE: to.Run(func(ctx context.Context, c *client.Client, args []string) error {
 			if change.Name = cmp.Or(append(args, c.Workspace)...); change.Name == "" {
 				token, err := client.Call(ctx, c, api.DescribeToken, api.TokenText{Secret: c.Token})
@@ -59,14 +74,25 @@ func workspaceSetCommand(to *connect.Target) *cobra.Command {
 				change.Name = cmp.Or(token.Workspace, api.DefaultWorkspace)
 			}
 			w, err := client.Call(ctx, c, api.SetWorkspace, change)
-			if err == nil {
-				_, err = fmt.Printf("%s: rebuild approval is %s\n", w.Name, w.RebuildApproval)
+			switch {
+			case err != nil:
+				return err
+			case asJSON:
+				return output.JSON(w)
+			case change.RebuildApproval != "":
+				err = output.Line("%s: rebuild approval is %s", w.Name, w.RebuildApproval)
+			}
+			if err == nil && change.ReaderIdentity != nil {
+				err = output.Line("%s: reader identity is %s", w.Name, readerIdentity)
 			}
 			return err
 		}),
 	}
 	cmd.Flags().StringVar(&change.RebuildApproval, "rebuild-approval", "", approvalHelp)
-	cobra.CheckErr(cmd.MarkFlagRequired("rebuild-approval"))
+	cmd.Flags().StringVar(&readerIdentity, "reader-identity", "",
+		"`on` shows readers the accounts whose rows they can open, and so which of those are one person's; off hides them all")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	cmd.MarkFlagsOneRequired("rebuild-approval", "reader-identity")
 	return cmd
 }
 

@@ -53,6 +53,10 @@ type Filter struct {
 	Guards []string
 	// Denied lists columns that the query may not read, for an engine that could learn of them.
 	Denied []string
+	// Masks has, by column, an expression that the query gets in its place. Each is written like Condition.
+	Masks map[string]string
+	// Notice, if set, tells whoever names the table why it shows no rows.
+	Notice string
 }
 
 // EveryRow is the filter that hides nothing.

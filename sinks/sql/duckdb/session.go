@@ -61,6 +61,7 @@ func (s *session) run(ctx context.Context, q sql.Query, out result.Writer) error
 	if err := s.lock(ctx); err != nil {
 		return err
 	}
+	result.Notify(out, noticesOf(q, st)...)
 	return refusal(s.answer(ctx, st, out))
 }
 

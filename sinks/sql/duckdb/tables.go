@@ -124,12 +124,38 @@ func (s *session) defineFiltered(ctx context.Context, q sql.Query, named []sql.T
 			}
 		}
 		source := sql.Name{Catalog: unfiltered, Schema: t.Schema, Table: t.Table}
-		if err := s.create(ctx, "TABLE", t.Name, fmt.Sprintf("AS FROM %s WHERE %s", source, filter.Condition)); err != nil {
+		if err := s.create(ctx, "TABLE", t.Name, fmt.Sprintf("AS SELECT %s FROM %s WHERE %s", masked(filter), source, filter.Condition)); err != nil {
 			return err
 		}
 	}
 	s.paths = nil
 	return s.exec(ctx, "USE "+sql.Providers, "DETACH "+unfiltered)
+}
+
+// masked selects every column, through its mask if it has one.
+func masked(filter sql.Filter) string {
+	if len(filter.Masks) == 0 {
+		return "*"
+	}
+	var masks []string
+	for column, mask := range filter.Masks {
+		masks = append(masks, mask+" AS "+sql.Identifier(column))
+	}
+	return "* REPLACE (" + strings.Join(masks, ", ") + ")"
+}
+
+// noticesOf has what the policy says of the tables that a statement names, each once.
+func noticesOf(q sql.Query, st *statement) (notices []string) {
+	for _, t := range q.Tables {
+		// A name with no schema is one that the query defines itself.
+		if q.Policy == nil || !slices.ContainsFunc(st.named, func(n sql.Name) bool { return n.Schema != "" && means(n, t.Name) }) {
+			continue
+		}
+		if notice := q.Policy(t.Name).Notice; notice != "" && !slices.Contains(notices, notice) {
+			notices = append(notices, notice)
+		}
+	}
+	return notices
 }
 
 func (s *session) create(ctx context.Context, kind string, n sql.Name, definition string) error {

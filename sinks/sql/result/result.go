@@ -51,7 +51,11 @@ func plain(value json.RawMessage) (cell string, isText bool) {
 type Buffer struct {
 	Columns []string
 	Rows    [][]string // JSON values
+	Notices []string
 }
+
+// Notice keeps a notice.
+func (b *Buffer) Notice(text string) { b.Notices = append(b.Notices, text) }
 
 // Begin keeps the columns.
 func (b *Buffer) Begin(columns []string) error {

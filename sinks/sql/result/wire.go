@@ -14,24 +14,36 @@ import (
 //
 //	{"columns": ["id", "n"], "rows": [["a", 1], ["b", null]]}
 //
-// An answer that fails halfway is left unclosed, so no reader takes it for whole.
+// If there are notices, a list of them comes first. An answer that fails halfway is left unclosed,
+// so no reader takes it for whole.
 type Sender struct {
-	out  *bufio.Writer
-	text jx.Encoder
+	out     *bufio.Writer
+	text    jx.Encoder
+	notices []string
 }
 
 // NewSender makes a Sender, which writes nothing before Begin.
 func NewSender(w io.Writer) *Sender { return &Sender{out: bufio.NewWriter(w)} }
 
+// Notice keeps a notice for Begin.
+func (s *Sender) Notice(text string) { s.notices = append(s.notices, text) }
+
+func (s *Sender) list(name string, texts []string) {
+	s.text.FieldStart(name)
+	s.text.ArrStart()
+	for _, text := range texts {
+		s.text.Str(text)
+	}
+	s.text.ArrEnd()
+}
+
 // Begin opens the document.
 func (s *Sender) Begin(columns []string) error {
 	s.text.ObjStart()
-	s.text.FieldStart("columns")
-	s.text.ArrStart()
-	for _, name := range columns {
-		s.text.Str(name)
+	if len(s.notices) > 0 {
+		s.list("notices", s.notices)
 	}
-	s.text.ArrEnd()
+	s.list("columns", columns)
 	s.text.FieldStart("rows")
 	s.text.ArrStart()
 	return s.drain()
@@ -64,10 +76,11 @@ func (s *Sender) drain() error {
 // Receive reads what a Sender wrote, and hands it to out row by row.
 func Receive(r io.Reader, out Writer) error {
 	in := json.NewDecoder(r)
-	var columns []string
-	if err := errors.Join(expect(in, json.Delim('{'), "columns"), decode(in, &columns)); err != nil {
+	columns, notices, err := receiveHead(in)
+	if err != nil {
 		return err
 	}
+	Notify(out, notices...)
 	if err := expect(in, "rows", json.Delim('[')); err != nil {
 		return err
 	}
@@ -90,6 +103,24 @@ func Receive(r io.Reader, out Writer) error {
 		return err
 	}
 	return out.End()
+}
+
+func receiveHead(in *json.Decoder) (columns, notices []string, err error) {
+	if err := expect(in, json.Delim('{')); err != nil {
+		return nil, nil, err
+	}
+	switch name, failure := in.Token(); {
+	case failure != nil:
+		err = fmt.Errorf("the answer broke off: %w", failure)
+	case name == "notices":
+		err = errors.Join(decode(in, &notices), expect(in, "columns"))
+	case name != "columns":
+		err = fmt.Errorf("the answer has %v where columns belongs", name)
+	}
+	if err == nil {
+		err = decode(in, &columns)
+	}
+	return columns, notices, err
 }
 
 func decode(in *json.Decoder, target any) error {

@@ -49,6 +49,8 @@ type Mask struct {
 	Name  string `json:"name"`
 	Mask  string `json:"mask,omitempty"`
 	Allow *bool  `json:"allow,omitempty"`
+	// Environment is set on a mask that reads tables.
+	Environment *Environment `json:"mask_environment,omitempty"`
 }
 
 // Environment says as whom a filter runs.
@@ -102,7 +104,7 @@ func CatalogRules(tables []sql.Table, policy func(sql.Name) sql.Filter) Rules {
 // tableRule lets readers select from a table through a filter. Trino would test a query's own
 // conditions before the filter, and a failed cast in one of them quotes the hidden value. It moves no
 // condition past a value that it takes for random, so each guarded column gets such a mask, which
-// changes nothing.
+// changes nothing. A column that the filter masks must be among its guards.
 func tableRule(name sql.Name, filter sql.Filter) Rule {
 	rule := Rule{
 		User: readers, Schema: regexp.QuoteMeta(name.Schema), Table: regexp.QuoteMeta(name.Table),
@@ -110,8 +112,12 @@ func tableRule(name sql.Name, filter sql.Filter) Rule {
 	}
 	if len(filter.Guards) > 0 {
 		for _, column := range slices.Concat(filter.Guards, fileColumns) {
+			mask := Mask{Name: column, Mask: "IF(random() >= 0, " + cmp.Or(filter.Masks[column], sql.Identifier(column)) + ")"}
+			if filter.Masks[column] != "" {
+				mask.Environment = rule.Environment
+			}
 			if !slices.Contains(filter.Denied, column) {
-				rule.Columns = append(rule.Columns, Mask{Name: column, Mask: "IF(random() >= 0, " + sql.Identifier(column) + ")"})
+				rule.Columns = append(rule.Columns, mask)
 			}
 		}
 	}
