@@ -63,6 +63,7 @@ type Store struct {
 	Derived       DerivedStore
 	Publications  PublicationStore
 	SearchIndexes SearchIndexStore
+	VectorIndexes VectorIndexStore
 	Sweeps        SweepStore
 	Syncs         SyncStore
 	Mirrors       MirrorStore
@@ -77,7 +78,7 @@ func newStore(c conn) Store {
 	return Store{
 		c, WorkspaceStore{c}, TokenStore{c}, ConnectionStore{c}, TapStore{c}, PlanStore{c},
 		SourceStore{c}, SchemaStore{c}, ProgressStore{c}, ClockStore{c}, LoadStore{c}, WriterStore{c}, CatalogStore{c}, CommitLogStore{c},
-		RebuildStore{c}, DerivedStore{c}, PublicationStore{c}, SearchIndexStore{c}, SweepStore{c}, SyncStore{c}, MirrorStore{c},
+		RebuildStore{c}, DerivedStore{c}, PublicationStore{c}, SearchIndexStore{c}, VectorIndexStore{c}, SweepStore{c}, SyncStore{c}, MirrorStore{c},
 		AuditStore{c}, UndoStore{c}, ErasureStore{c}, PurgeStore{c}, DropStore{c},
 	}
 }

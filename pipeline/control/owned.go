@@ -13,7 +13,7 @@ var (
 	rowsOfTaps = []string{
 		"rebuilds", "generations", "clocks", "commit_log", "log_cursors", "shard_loads", "shards", "load_rulings", "load_findings",
 		"load_numbers", "plans", "plans_in_use", "sightings", "sources", "next_sources", "commit_marks", "schemas_settled",
-		"schema_sightings", "syncs", "sync_marks", "sync_reads", "search_indexes", "undos", "undone_loads",
+		"schema_sightings", "syncs", "sync_marks", "sync_reads", "search_indexes", "vector_indexes", "undos", "undone_loads",
 		"erasure_lists", "erased_keys",
 	}
 	// rowsOfConnections go by their connection_id.

@@ -168,6 +168,20 @@ const (
 	SearchMarkdownBytes = 64 << 10
 	// SearchWait is how long a search waits for an index that is being built. Then it answers without it, and says so.
 	SearchWait = 5 * time.Second
+	// PassageBytes is how much text gets one vector, which is about the 256 tokens that the smallest models read. Longer text is cut up.
+	PassageBytes = 1200
+	// EmbedBatch is how many passages one request has. More go in the next.
+	EmbedBatch = 32
+	// EmbedDimensions is how many a model's vectors have. One with more is refused.
+	EmbedDimensions = 16384
+	// EmbedTimeout is how long a request for passages takes. Then it is tried again with fewer.
+	EmbedTimeout = 30 * time.Second
+	// QuestionEmbedWait is how long a question waits for its vector. Then it is answered by words, and told so.
+	QuestionEmbedWait = 5 * time.Second
+	// LoadEmbedWait is how long the wait for a load goes on for its vectors. Then it ends, and they follow.
+	LoadEmbedWait = 90 * time.Second
+	// VectorFileBytes is the size of a file of vectors, and so of what publish holds of them. Above it, the next file starts.
+	VectorFileBytes = 32 << 20
 )
 
 // Queries in the embedded engine.

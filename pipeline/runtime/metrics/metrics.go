@@ -24,6 +24,9 @@ type Set struct {
 	MirrorLag     *prometheus.GaugeVec     // mirror, which is <workspace>.<name>
 	IndexKeys     *prometheus.GaugeVec     // tap, shard
 	IndexBytes    *prometheus.GaugeVec     // tap, shard
+
+	EmbedWaiting, EmbedRefused, EmbedFailing *prometheus.GaugeVec // tap
+	UnembeddedQuestions                      prometheus.Counter
 }
 
 // New makes a set with a registry of its own.
@@ -55,6 +58,11 @@ func New() *Set {
 		MirrorLag:  gauge("mirror_lag_seconds", "Age of the oldest change that a mirror lacks.", "mirror"),
 		IndexKeys:  gauge("index_keys", "Keys in a shard's index.", "tap", "shard"),
 		IndexBytes: gauge("index_bytes", "Memory that a shard's index holds.", "tap", "shard"),
+
+		EmbedWaiting:        gauge("embeddings_waiting_rows", "Rows whose text has yet to be embedded.", "tap"),
+		EmbedRefused:        gauge("embeddings_refused_passages", "Passages that the embeddings endpoint does not take.", "tap"),
+		EmbedFailing:        gauge("embeddings_failing_seconds", "How long the embeddings endpoint has been failing.", "tap"),
+		UnembeddedQuestions: counter("unembedded_questions_total", "Times that a question got no vector from the endpoint.").WithLabelValues(),
 	}
 }
 
