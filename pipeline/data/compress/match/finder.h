@@ -32,3 +32,7 @@ typedef struct {
 // taplake_find_matches goes on with a search until the text is done, or the next block might not have room.
 void taplake_find_matches(search *s, int quotes, const uint8_t *text, uint32_t size,
 	sequence *sequences, uint32_t sequenceRoom, uint8_t *literals, uint32_t literalRoom);
+
+// taplake_find_matches_wide gives the same result sooner, but needs AVX2 and BMI2.
+void taplake_find_matches_wide(search *s, int quotes, const uint8_t *text, uint32_t size,
+	sequence *sequences, uint32_t sequenceRoom, uint8_t *literals, uint32_t literalRoom);

@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"syscall"
 	"testing"
 )
@@ -54,6 +55,10 @@ func mustSpell(t *testing.T, f *Finder, text []byte) {
 	for _, anchors := range []Anchors{Quotes, Words} {
 		if f.Find(text, anchors); !bytes.Equal(replay(t, f), text) {
 			t.Fatalf("with anchors %d, the sequences spell another text than the %d bytes", anchors, len(text))
+		}
+		found := slices.Clone(f.Sequences)
+		if f.find(text, anchors, false); !slices.Equal(f.Sequences, found) || !bytes.Equal(replay(t, f), text) {
+			t.Fatalf("with anchors %d, the search for any processor splits %d bytes in another way", anchors, len(text))
 		}
 	}
 }

@@ -1,5 +1,5 @@
-//go:build cgo
-
+// The search is compiled twice: for any processor, and with WIDE set for those with AVX2. FIND names the result.
+//
 // The processor can guess neither where an anchor is, nor whether it repeats, nor how far. So a chunk of text
 // goes through three loops that hardly branch: one lists its anchors, one looks them all up, and one measures
 // the matches, by when their earlier text has come into the cache.
@@ -12,10 +12,18 @@
 #include "finder.h"
 
 #ifdef __SSE2__
-#include <emmintrin.h>
+#include <immintrin.h>
 #endif
 
-#define INLINE static inline __attribute__((always_inline))
+#if defined(WIDE) && defined(__x86_64__)
+#define TARGET __attribute__((target("avx2,bmi,bmi2,popcnt,lzcnt")))
+#define LANE 32
+#else
+#define TARGET
+#define LANE 16
+#endif
+
+#define INLINE static inline __attribute__((always_inline)) TARGET
 
 enum {
 	CHUNK_BYTES = 32 * STRIDE,
@@ -24,11 +32,11 @@ enum {
 	OVERSHOOT = 3,
 };
 
-typedef uint8_t bytes16 __attribute__((vector_size(16)));
-typedef int32_t ints4 __attribute__((vector_size(16)));
+typedef uint8_t bytes __attribute__((vector_size(LANE)));
+typedef int32_t ints __attribute__((vector_size(LANE)));
 
-INLINE bytes16 sixteen(const void *at) {
-	bytes16 v;
+INLINE bytes lane(const void *at) {
+	bytes v;
 	memcpy(&v, at, sizeof v);
 	return v;
 }
@@ -43,8 +51,10 @@ INLINE uint64_t word(const void *at) {
 }
 
 // bits has a bit for each byte of a comparison's result, the first lowest.
-INLINE uint32_t bits(bytes16 v) {
-#ifdef __SSE2__
+INLINE uint32_t bits(bytes v) {
+#if LANE == 32
+	return _mm256_movemask_epi8((__m256i)v);
+#elif defined(__SSE2__)
 	return _mm_movemask_epi8((__m128i)v);
 #else
 	const uint64_t tops = 0x8080808080808080, gather = 0x0002040810204081;
@@ -54,19 +64,34 @@ INLINE uint32_t bits(bytes16 v) {
 
 // differing has a bit for each of 32 bytes that differ.
 INLINE uint32_t differing(const uint8_t *a, const uint8_t *b) {
-	return ~(bits((bytes16)(sixteen(a) == sixteen(b))) | bits((bytes16)(sixteen(a + 16) == sixteen(b + 16))) << 16);
+	uint32_t same = 0;
+#pragma GCC unroll 2
+	for (int i = 0; i < 32; i += LANE) {
+		same |= bits((bytes)(lane(a + i) == lane(b + i))) << i;
+	}
+	return ~same;
+}
+
+// leading is how many of eight ascending places are before the least.
+INLINE uint32_t leading(const uint32_t *places, int32_t least) {
+	uint64_t before = 0;
+#pragma GCC unroll 2
+	for (int i = 0; i < 32; i += LANE) {
+		before |= (uint64_t)bits((bytes)((ints)lane(places + i / 4) < least)) << i;
+	}
+	return __builtin_ctzll(~before) / 4;
 }
 
 // anchorBits has a bit for each anchor among STRIDE bytes. It reads three more.
 INLINE uint64_t anchorBits(const uint8_t *at, int quotes) {
 	uint64_t found = 0;
 #pragma GCC unroll 4
-	for (int i = 0; i < STRIDE; i += 16) {
-		bytes16 first = sixteen(at + i), next = sixteen(at + i + 1), is;
+	for (int i = 0; i < STRIDE; i += LANE) {
+		bytes first = lane(at + i), next = lane(at + i + 1), is;
 		if (quotes) {
-			is = (bytes16)((first == '"') & ~((next == ':') | (next == ',') | ((next | 0x20) == '}')));
+			is = (bytes)((first == '"') & ~((next == ':') | (next == ',') | ((next | 0x20) == '}')));
 		} else {
-			is = (bytes16)((first <= ' ') & ~((next <= ' ') | (sixteen(at + i + 2) <= ' ') | (sixteen(at + i + 3) <= ' ')));
+			is = (bytes)((first <= ' ') & ~((next <= ' ') | (lane(at + i + 2) <= ' ') | (lane(at + i + 3) <= ' ')));
 		}
 		found |= (uint64_t)bits(is) << i;
 	}
@@ -152,11 +177,9 @@ INLINE void addValues(block *b, chunk *c) {
 		c->at[c->count + i] = INT32_MAX;
 	}
 	for (uint32_t i = 0;; i++) {
-		int32_t least = (int32_t)b->done - OVERSHOOT;
 		uint32_t passed;
 		do {
-			uint64_t before = bits((bytes16)((ints4)sixteen(c->at + i) < least)) | bits((bytes16)((ints4)sixteen(c->at + i + 4) < least)) << 16;
-			i += passed = __builtin_ctzll(~before) / 4;
+			i += passed = leading(c->at + i, (int32_t)b->done - OVERSHOOT);
 		} while (passed == 8);
 		if (i >= c->count) {
 			return;
@@ -199,7 +222,7 @@ INLINE block searchBlock(search *s, block b, int quotes) {
 	return b;
 }
 
-void taplake_find_matches(search *s, int quotes, const uint8_t *text, uint32_t size,
+TARGET void FIND(search *s, int quotes, const uint8_t *text, uint32_t size,
 	sequence *sequences, uint32_t sequenceRoom, uint8_t *literals, uint32_t literalRoom) {
 	while (s->done < size && s->sequences + BLOCK_SEQUENCES <= sequenceRoom && s->literals + BLOCK_LITERALS <= literalRoom) {
 		block b = {text, s->done, size - s->done > BLOCK_BYTES ? s->done + BLOCK_BYTES : size, sequences + s->sequences, literals + s->literals};
