@@ -46,10 +46,14 @@ type column struct {
 	fullBounds bool
 }
 
-// gap is a null or an empty list, at a place among the counted values.
+// gap is a run of nulls or of empty lists, at a place among the counted values.
 type gap struct {
-	at  int32
-	def uint8
+	at, count int32
+	def       uint8
+}
+
+func (c *column) addGap(def uint8, count int) {
+	c.gaps, c.counted = append(c.gaps, gap{int32(c.counted), int32(count), def}), c.counted+count
 }
 
 func (c *column) startChunk() {
@@ -71,7 +75,9 @@ func (c *column) expandLevels() {
 		copy(added[filled:], added[:filled])
 	}
 	for _, g := range c.gaps {
-		added[g.at] = g.def
+		for i := range g.count {
+			added[g.at+i] = g.def
+		}
 	}
 	if c.max.rep > 0 {
 		c.reps = append(c.reps, make([]uint8, c.counted)...)
@@ -98,7 +104,7 @@ func (c *column) extend(n int) []byte {
 }
 
 func (c *column) size() int64 {
-	open := len(c.plain) + c.counted + 8*len(c.gaps) + len(c.defs) + len(c.reps) + 2*len(c.indexes) + c.dictionary.size()
+	open := len(c.plain) + c.counted + 12*len(c.gaps) + len(c.defs) + len(c.reps) + 2*len(c.indexes) + c.dictionary.size()
 	if c.compressing != nil {
 		open += c.compressing.header.plainBytes
 	}

@@ -198,20 +198,29 @@ func (s *summary) observeDoubles(plain []byte) {
 func (s *summary) observeStrings(plain []byte) {
 	least := plain[4:valueSize(plain, 0)]
 	greatest := least
-	for len(plain) > 0 {
+	for low, high := head(least), head(greatest); len(plain) > 0; {
 		size := valueSize(plain, 0)
 		v := plain[4:size]
-		if bytes.Compare(v, greatest) > 0 {
-			greatest = v
-		} else if bytes.Compare(v, least) < 0 {
-			least = v
+		if plain = plain[size:]; len(v) >= 8 && low < binary.BigEndian.Uint64(v) && binary.BigEndian.Uint64(v) < high {
+			continue
 		}
-		plain = plain[size:]
+		if bytes.Compare(v, greatest) > 0 {
+			greatest, high = v, head(v)
+		} else if bytes.Compare(v, least) < 0 {
+			least, low = v, head(v)
+		}
 	}
 	if !s.full {
 		least, greatest = least[:min(len(least), boundBytes+1)], greatest[:min(len(greatest), boundBytes+1)]
 	}
 	s.widen(least, greatest)
+}
+
+// head is the first eight bytes of a string, with zeros after a shorter one. Where two heads differ, they order their strings.
+func head(v []byte) uint64 {
+	var first [8]byte
+	copy(first[:], v)
+	return binary.BigEndian.Uint64(first[:])
 }
 
 func (s *summary) widenWords(least, greatest uint64) {

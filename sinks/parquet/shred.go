@@ -20,8 +20,10 @@ type shredder struct {
 	column   *column    // of a primitive
 	children []shredder // the fields of a struct, or the element of a list
 	leaves   []*column
-	field    *row.Field
-	writer   *Writer
+	// nulls is how many of the last rows had null for a nested field, and have yet to be told to its columns.
+	nulls  int
+	field  *row.Field
+	writer *Writer
 }
 
 func (w *Writer) newShredder(f *row.Field, parent levels) shredder {
@@ -75,7 +77,13 @@ func (w *Writer) shredRow(b []byte, next, without int) int {
 			return next + 1
 		}
 		s := &w.shredders[next]
-		if c := s.column; c != nil && b[at] != row.Null && cap(c.plain)-len(c.plain) >= 4+briefBytes {
+		if c := s.column; c == nil {
+			if b[at] == row.Null && s.nullDef != s.present.def {
+				s.nulls, at = s.nulls+1, at+1
+				continue
+			}
+			s.tellNulls()
+		} else if b[at] != row.Null && cap(c.plain)-len(c.plain) >= 4+briefBytes {
 			end := len(c.plain)
 			room := (*[4 + briefBytes]byte)(c.plain[end : end+4+briefBytes])
 			if s.width == 8 {
@@ -158,13 +166,24 @@ func (s *shredder) shredNested(b []byte, rep uint8) []byte {
 	return b
 }
 
+// tellNulls records the nulls that were only counted.
+func (s *shredder) tellNulls() {
+	if s.nulls == 0 {
+		return
+	}
+	for _, c := range s.leaves {
+		c.addGap(s.nullDef, s.nulls)
+	}
+	s.nulls = 0
+}
+
 // absent records a null or an empty list in every column below.
 func (s *shredder) absent(def, rep uint8) {
 	for _, c := range s.leaves {
 		if rep > 0 {
 			c.addLevels(def, rep)
 		} else {
-			c.gaps, c.counted = append(c.gaps, gap{int32(c.counted), def}), c.counted+1
+			c.addGap(def, 1)
 		}
 	}
 }

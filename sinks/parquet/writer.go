@@ -167,10 +167,17 @@ func (w *Writer) fail(err error) {
 
 // settle runs between rows, so that no row is split over two pages.
 func (w *Writer) settle() {
+	w.tellNulls()
 	w.settled, w.unsettled = 0, 0
 	for _, c := range w.columns {
 		c.settle()
 		w.settled += c.size()
+	}
+}
+
+func (w *Writer) tellNulls() {
+	for i := range w.shredders {
+		w.shredders[i].tellNulls()
 	}
 }
 
@@ -179,6 +186,7 @@ func (w *Writer) EndRowGroup() {
 	if w.groupRows == 0 {
 		return
 	}
+	w.tellNulls()
 	w.startBody()
 	group := rowGroup{rows: w.groupRows, offset: w.body.size, chunks: make([]chunk, len(w.columns))}
 	for i, c := range w.columns {
