@@ -170,7 +170,7 @@ const (
 // it addresses buckets by path. Each client has its own connections, so share one.
 func NewS3Client(ctx context.Context) (*s3.Client, error) {
 	transport := awshttp.NewBuildableClient().WithTimeout(s3AttemptTimeout).WithTransportOptions(func(t *http.Transport) {
-		t.MaxIdleConnsPerHost = s3IdleConns
+		t.MaxIdleConnsPerHost, t.DialContext = s3IdleConns, dialSenders(t.DialContext)
 		t.ResponseHeaderTimeout = s3AnswerTimeout
 	})
 	settings, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(transport), config.WithDefaultRegion("us-east-1"))
