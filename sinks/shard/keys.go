@@ -29,6 +29,7 @@ type keys struct {
 	index   *keyindex.Index
 	files   keyindex.Files
 	encoded []byte
+	touched byte // keeps the compiler from dropping the reads of warm
 }
 
 // entry is one key's state, between its recall and its remembering.
@@ -44,6 +45,7 @@ const lookAhead = 16
 // warm fills digests for the first of some records.
 func (ks *keys) warm(digests *[lookAhead]keyindex.Digest, records []batch.Record) {
 	n := min(len(records), lookAhead)
+	ks.touched += batch.Warm(records[:n])
 	for i := range n {
 		digests[i] = keyindex.DigestOf(records[i].Key)
 	}
