@@ -19,7 +19,10 @@ type decider struct {
 	principals              *readerPrincipals
 	rows, resources, grants *index
 	withheld                *index // nil if no row of the tap is listed there
-	invalid                 bool
+	gates, ways             *index // nil if no row that the tap rests on narrows
+	// audiences has the subjects who open every row of the tap, and of each tap of its parents.
+	audiences map[string][]string
+	invalid   bool
 }
 
 // finding is what was found for one row.
@@ -27,12 +30,26 @@ type finding struct {
 	best *match // nil if the row does not open
 	// obstacles says what was found that might have opened it, and did not.
 	obstacles []string
+	// passed has every row that the climb looked at.
+	passed []*step
 }
 
 // match is a grant that the reader holds.
 type match struct {
 	subject, level string
 	on             *step // nil for the audience of a tap
+	// openTo says that the subject opens every row of that row's tap.
+	openTo bool
+	// also has the other grants that a narrowed row needs. None has a lower level.
+	also []*match
+}
+
+// rank is the place of the level in facts.Levels. That of no match is the place of none.
+func (m *match) rank() int {
+	if m == nil {
+		return 0
+	}
+	return slices.Index(facts.Levels, m.level)
 }
 
 // step is a row on the way up from the one asked about.
@@ -73,85 +90,42 @@ func (q *decider) decide(asked Version) (v finding) {
 		for _, values := range versions {
 			q.climb(&v, asked.Key, values[0].(time.Time))
 		}
-	case q.holds(facts.SourceUsers):
-		v.best = &match{subject: facts.SourceUsers, level: facts.Read}
 	default:
-		v.note("%s opens only to the active users of %s who are not guests", q.tap.Name, q.tap.Connection)
+		if v.best = q.everywhere(&v, q.tap.Name, nil); v.best == nil && q.tap.Plan.Access.OpenTo == nil {
+			v.note("%s opens only to the active users of %s who are not guests", q.tap.Name, q.tap.Connection)
+		}
 	}
 	return v
+}
+
+// audiencesOf gives decider.audiences. Where a tap of parents opens to source_users, that is a grant on each row.
+func audiencesOf(t *scope.Tap) map[string][]string {
+	audiences := map[string][]string{t.Name: audienceOf(t)}
+	for _, need := range t.Needs {
+		if need != t && need.Parent {
+			audiences[need.Name] = facts.OpenTo(&need.Plan.Access)
+		}
+	}
+	return audiences
+}
+
+// everywhere finds a subject of the reader's that opens every row of a tap. The row may be nil.
+func (q *decider) everywhere(v *finding, tap string, on *step) *match {
+	subjects := q.audiences[tap]
+	if i := slices.IndexFunc(subjects, q.holds); i >= 0 {
+		return &match{subject: subjects[i], level: facts.Read, on: on, openTo: true}
+	}
+	if tap == q.tap.Name && q.tap.Plan.Access.OpenTo != nil && (on == nil || on.below == nil) {
+		for _, subject := range subjects {
+			v.note("every row of %s is open to %s, which does not take in the reader", tap, describe(subject))
+		}
+	}
+	return nil
 }
 
 func (q *decider) holds(subject string) bool {
 	_, held := q.principals.holders[subject]
 	return held
-}
-
-// climb weighs the grants on one version of a row, and on every row that it inherits from.
-func (q *decider) climb(v *finding, key string, version time.Time) {
-	start := &step{Resource: facts.Resource{Tap: q.tap.Name, Key: key}}
-	seen := map[facts.Resource]bool{start.Resource: true}
-	for queue := []*step{start}; len(queue) > 0; queue, version = queue[1:], (time.Time{}) {
-		at := queue[0]
-		resource := q.resource(v, at, version)
-		if resource == nil {
-			continue
-		}
-		parents := resource[2].([]any)
-		if given := q.weigh(v, at, version); !given {
-			parents = append(parents, resource[3].([]any)...)
-		}
-		for _, token := range parents {
-			if parent := facts.ParseResource(token.(string)); !seen[parent] {
-				seen[parent], queue = true, append(queue, &step{parent, at})
-			}
-		}
-	}
-}
-
-// resource finds a row in access.resources, if it is active: the given version, or with none the latest.
-func (q *decider) resource(v *finding, at *step, version time.Time) (found []any) {
-	for _, values := range q.resources.find(q.tap.Connection, at.Tap, at.Key) {
-		derived := values[0].(time.Time)
-		if derived.Equal(version) || version.IsZero() && (found == nil || derived.After(found[0].(time.Time))) {
-			found = values
-		}
-	}
-	switch {
-	case found == nil && at.below == nil:
-		v.note("access is not derived yet for this version of %s", at)
-	case found == nil:
-		v.note("%s, the parent of %s, is missing", at, at.below)
-	case found[4] != nil:
-		v.note("%s is closed, as %s", at, whyWithheld[textOf(found[4])])
-		return nil
-	case found[1] != true:
-		v.note("%s is inactive", at)
-		return nil
-	}
-	return found
-}
-
-// weigh goes through the grants on a row, and reports whether another tap holds any of them.
-func (q *decider) weigh(v *finding, at *step, version time.Time) (given bool) {
-	for _, values := range q.grants.find(q.tap.Connection, at.Tap, at.Key) {
-		subject, level, discoverable := textOf(values[0]), textOf(values[1]), values[5] == true
-		expiry, expires := values[2].(time.Time)
-		of, own := values[3].(time.Time)
-		switch given = given || !own; {
-		case own && !version.IsZero() && !of.Equal(version):
-		case !discoverable:
-			v.note("the %s grant on %s is link-only", values[4], at)
-		case !q.holds(subject):
-			if at, expired := q.principals.expired[subject]; expired {
-				v.note("the reader's membership of %s expired at %s", describe(subject), at.Format(time.RFC3339))
-			}
-		case expires && !expiry.After(q.now):
-			v.note("the grant to %s on %s expired at %s", subject, at, expiry.Format(time.RFC3339))
-		case v.best == nil || slices.Index(facts.Levels, level) > slices.Index(facts.Levels, v.best.level):
-			v.best = &match{subject, level, at}
-		}
-	}
-	return given
 }
 
 // readerPrincipals is who a reader is in a connection.

@@ -103,7 +103,7 @@ type visibility int
 const (
 	toNobody visibility = iota
 	toEveryReader
-	toSourceUsers
+	toSubjects // source_users, those of access.openTo, or both
 	rowByRow
 )
 
@@ -116,12 +116,21 @@ func visibilityOf(w *scope.Workspace, c *scope.Connection, t *scope.Tap) visibil
 	switch declared := t.Plan.Access; {
 	case declared.Audience == tableplan.Unrestricted:
 		return toEveryReader
-	case declared.Audience == tableplan.SourceUsers && derived:
-		return toSourceUsers
+	case declared.OneAudience() && derived:
+		return toSubjects
 	case declared.Anchored && t.Resource() && derived:
 		return rowByRow
 	}
 	return toNobody
+}
+
+// audienceOf lists the subjects who open every row of a tap, unless all readers do.
+func audienceOf(t *scope.Tap) []string {
+	subjects := facts.OpenTo(&t.Plan.Access)
+	if t.Plan.Access.Audience == tableplan.SourceUsers {
+		return append([]string{facts.SourceUsers}, subjects...)
+	}
+	return subjects
 }
 
 // condition builds the SQL for one tap. It has only the parts that the tap's annotations can need.
@@ -146,8 +155,8 @@ func (c *condition) of(table *tableplan.Table) sql.Filter {
 	}
 	fields := table.Fields()
 	key := fields[row.Index(fields, table.MergeKey[0])]
-	if visible == toSourceUsers {
-		all = append(all, sql.Literal(facts.SourceUsers)+" IN ("+c.subjects()+")")
+	if visible == toSubjects {
+		all = append(all, c.holdsAny(audienceOf(c.tap)))
 	}
 	if visible == rowByRow {
 		all = append(all, c.opens(key))
@@ -182,6 +191,18 @@ func (c *condition) subjects() string {
 	return fmt.Sprintf("SELECT subject %s AND stamp = %s AND email IN (%s, %s) AND %s",
 		c.from(tables.Readers, " CROSS JOIN UNNEST(subjects) AS held(subject)"),
 		sql.Literal(c.connection.Stamp), c.reader, sql.Literal(tables.EveryReader), unexpired)
+}
+
+// holdsAny is the condition that the reader stands for one of some subjects.
+func (c *condition) holdsAny(subjects []string) string {
+	literals := make([]string, len(subjects))
+	for i, subject := range subjects {
+		literals[i] = sql.Literal(subject)
+	}
+	if len(literals) == 1 {
+		return literals[0] + " IN (" + c.subjects() + ")"
+	}
+	return fmt.Sprintf("EXISTS (%s AND subject IN (%s))", c.subjects(), strings.Join(literals, ", "))
 }
 
 // from starts to read the connection's rows of a derived table.

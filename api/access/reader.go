@@ -103,6 +103,8 @@ var lookups = map[*tables.Table]*lookup{
 	tables.Resources:            by("connection tap resource_id", "version active inherits_from falls_back_on withheld"),
 	tables.WithheldRows:         by("connection tap resource_id", "reason"),
 	tables.Grants:               by("connection tap resource_id", "opens_to level expires_at resource_version subject_kind discoverable"),
+	tables.Gates:                by("connection tap resource_id", "version restricted gates gate opens_to"),
+	tables.Ways:                 by("connection parent tap", "way"),
 	tables.EffectiveMemberships: by("connection member_kind member_id", "group_kind group_id via_kind via_id"),
 	tables.Principals:           by("connection kind principal_id", "names"),
 }
@@ -138,7 +140,7 @@ func (r *Reader) deciderFor(ctx context.Context, connection, tap string) (q *dec
 }
 
 func (r *Reader) newDecider(ctx context.Context, c *scope.Connection, t *scope.Tap) (q *decider, err error) {
-	q, main := &decider{tap: t, visibility: visibilityOf(r.workspace, c, t), now: r.now}, t.Plan.Main()
+	q, main := &decider{tap: t, visibility: visibilityOf(r.workspace, c, t), now: r.now, audiences: audiencesOf(t)}, t.Plan.Main()
 	q.rows, err = r.index(ctx, t.Table(main.Name), &lookup{main.MergeKey[:1], []string{tableplan.LoadedAtColumn}})
 	if q.invalid = q.visibility != toNobody && gated(t) && !valid(t, r.now); q.invalid {
 		return q, err
@@ -146,12 +148,17 @@ func (r *Reader) newDecider(ctx context.Context, c *scope.Connection, t *scope.T
 	if err == nil && q.visibility != toNobody && q.visibility != rowByRow && t.Standing.Withheld > 0 {
 		q.withheld, err = r.derived(ctx, tables.WithheldRows)
 	}
-	if err == nil && (q.visibility == toSourceUsers || q.visibility == rowByRow) {
+	if err == nil && (q.visibility == toSubjects || q.visibility == rowByRow) {
 		q.principals, err = r.principalsIn(ctx, c)
 	}
 	if err == nil && q.visibility == rowByRow {
 		if q.resources, err = r.derived(ctx, tables.Resources); err == nil {
 			q.grants, err = r.derived(ctx, tables.Grants)
+		}
+	}
+	if err == nil && q.visibility == rowByRow && (t.Narrows() || t.UnderNarrowing()) {
+		if q.gates, err = r.derived(ctx, tables.Gates); err == nil {
+			q.ways, err = r.derived(ctx, tables.Ways)
 		}
 	}
 	return q, err

@@ -25,46 +25,75 @@ func (c *condition) opens(key row.Field) string {
 func (c *condition) openVersions(key string) string {
 	ofTap := "tap = " + sql.Literal(c.tap.Name)
 	parts := []string{fmt.Sprintf("SELECT %s, version FROM (%s) AS listed", key, c.listed(ofTap))}
-	if !c.tap.Granted {
-		return parts[0]
+	given, ungated := ofTap+" AND resource_version IS NULL", ""
+	if c.tap.Narrows() {
+		parts = append(parts, fmt.Sprintf("SELECT %s, version FROM (%s) AS gated", key, c.gated(ofTap, given)))
+		ungated = " AND access_from <> " + sql.Literal(tables.Narrowed)
 	}
-	given := ofTap + " AND resource_version IS NULL"
+	if !c.tap.Granted {
+		return strings.Join(parts, " UNION ALL ")
+	}
 	resources := func(join, where string) string {
 		return fmt.Sprintf("SELECT %s, version %s AND %s AND active AND %s", key, c.from(tables.Resources, join), ofTap, where)
 	}
-	parts = append(parts, resources("", fmt.Sprintf("resource_id IN (SELECT resource_id %s AND %s AND %s AND opens_to IN (%s))",
-		c.from(tables.Grants, ""), given, unexpired, c.subjects())))
+	parts = append(parts, resources("", fmt.Sprintf("resource_id IN (SELECT resource_id %s AND %s AND %s AND opens_to IN (%s))%s",
+		c.from(tables.Grants, ""), given, unexpired, c.subjects(), ungated)))
 	if slices.ContainsFunc(c.tap.Fields.All(tableplan.AccessParent), func(f tableplan.AccessField) bool { return f.UnlessOwnGrants }) {
 		parts = append(parts, resources(" CROSS JOIN UNNEST(falls_back_on) AS fallback(named)", fmt.Sprintf(
-			"named IN (SELECT parent FROM %s) AND resource_id NOT IN (SELECT resource_id %s AND %s)", c.reached(), c.from(tables.Grants, ""), given)))
+			"%s AND resource_id NOT IN (SELECT resource_id %s AND %s)", c.opensParent("named"), c.from(tables.Grants, ""), given)))
 	}
 	return strings.Join(parts, " UNION ALL ")
 }
 
 // listed selects the resource_id and version of the rows in the lists of the reader's subjects, and of the parents that those open.
 func (c *condition) listed(ofTap string) string {
-	var names string
-	if len(c.tap.Fields.All(tableplan.AccessParent)) == 0 {
-		names = c.subjects()
-	} else {
-		names = fmt.Sprintf("SELECT list FROM %s CROSS JOIN UNNEST(ARRAY[subject, %s || parent]) AS lists(list)", c.reached(), sql.Literal(tables.ParentMark))
-	}
 	return fmt.Sprintf("SELECT replace(replace(substr(entry, strpos(entry, ':') + 1), '%%2C', ','), '%%25', '%%') AS resource_id, %s AS version "+
 		"FROM (SELECT since, entries %s AND %s AND %s AND opens_to IN (%s)) AS parts CROSS JOIN UNNEST(split(entries, ',')) AS part(entry)",
-		fmt.Sprintf(c.micros, "since + CAST(split_part(entry, ':', 1) AS BIGINT)"), c.from(tables.Openings, ""), ofTap, unexpired, names)
+		fmt.Sprintf(c.micros, "since + CAST(split_part(entry, ':', 1) AS BIGINT)"), c.from(tables.Openings, ""), ofTap, unexpired, c.lists())
+}
+
+// lists selects the names of the reader's lists: their subjects, and the parents that those open.
+func (c *condition) lists() string {
+	switch {
+	case len(c.tap.Fields.All(tableplan.AccessParent)) == 0:
+		return c.subjects()
+	case c.tap.UnderNarrowing():
+		return c.narrowedLists()
+	}
+	return "SELECT list FROM " + c.reached(c.parentGrants(), c.ancestors("")) + bothLists
+}
+
+// bothLists makes the subject and the parent of each row of reached into names of lists.
+var bothLists = " CROSS JOIN UNNEST(ARRAY[subject, " + sql.Literal(tables.ParentMark) + " || parent]) AS lists(list)"
+
+// opensParent is the condition that the reader opens the parent in a column.
+func (c *condition) opensParent(column string) string {
+	if c.tap.UnderNarrowing() {
+		return fmt.Sprintf("%s || %s IN (%s)", sql.Literal(tables.ParentMark), column, c.narrowedLists())
+	}
+	return fmt.Sprintf("%s IN (SELECT parent FROM %s)", column, c.reached(c.parentGrants(), c.ancestors("")))
 }
 
 // reached is a join with each subject of the reader, and beside it each parent that the subject opens, or null.
 // One pass gives both, since Trino would plan and read the reader's subjects again wherever they are named.
-func (c *condition) reached() string {
+func (c *condition) reached(grants, ancestors string) string {
+	return fmt.Sprintf("(%s) AS subjects LEFT JOIN (%s) AS granted ON granted.opens_to = subject "+
+		"LEFT JOIN (%s) AS below ON below.tap = granted.tap AND below.resource_id = granted.resource_id", c.subjects(), grants, ancestors)
+}
+
+// ancestors selects the rows whose grants each parent passes on, with some more columns.
+func (c *condition) ancestors(more string) string {
+	return fmt.Sprintf("SELECT tap, resource_id, parent%s %s", more, c.from(tables.Ancestors, ""))
+}
+
+// parentGrants selects the grants on rows that are parents.
+func (c *condition) parentGrants() string {
 	grants := fmt.Sprintf("SELECT opens_to, tap, resource_id %s AND %s", c.from(tables.ParentGrants, ""), unexpired)
 	if granted := c.tapsWhere(func(t *scope.Tap) bool { return t.Parent && t.Granted }); granted != "" {
 		grants += fmt.Sprintf(" UNION ALL SELECT opens_to, tap, resource_id %s AND %s AND resource_version IS NULL AND tap IN (%s)",
 			c.from(tables.Grants, ""), unexpired, granted)
 	}
-	return fmt.Sprintf("(%s) AS subjects LEFT JOIN (%s) AS granted ON granted.opens_to = subject "+
-		"LEFT JOIN (SELECT tap, resource_id, parent %s) AS below ON below.tap = granted.tap AND below.resource_id = granted.resource_id",
-		c.subjects(), grants, c.from(tables.Ancestors, ""))
+	return grants
 }
 
 // tapsWhere lists some of the connection's taps, for IN.

@@ -23,6 +23,7 @@ type Table struct {
 // All lists the identity and access tables.
 var All = []*Table{
 	Accounts, People, Links, Principals, Memberships, EffectiveMemberships, Readers, Resources, Grants, Ancestors, ParentGrants, Openings, Taps, WithheldRows,
+	Gates, Ways,
 }
 
 // In is the table's name in a workspace.
@@ -120,7 +121,7 @@ var (
 		text("resource_id", "The row's key, as text"), instant("version", "The _parable_loaded_at that access was derived for"),
 		boolean("active", "An inactive row opens to nobody"),
 		text("parent_tap", "The tap of its first parent"), text("parent_id", "The key of its first parent"),
-		text("access_from", "own, parent, own_and_parent, parent_unless_granted or none"),
+		text("access_from", "own, parent, own_and_parent, parent_unless_granted, none, or narrowed for a row that is in gates"),
 		texts("inherits_from", "The parents whose access it has, as tap/key"),
 		texts("falls_back_on", "The parents whose access it has unless another tap holds a grant on it"),
 		text("withheld", "Why the row is in doubt, and so inactive: held, refused, unread, repeated, stale or unfilled"))
@@ -142,6 +143,16 @@ var (
 		connection, text("tap", "The tap of the rows"), text("opens_to", "A subject as readers.subjects has it, or a slash and a parent as ancestors has it"),
 		text("part", "Tells apart the parts of one list"), expiresAt, long("since", "The Unix microseconds that the versions count from"),
 		text("entries", "The rows, with commas between: the version's microseconds after since, a colon, and the key with %25 for % and %2C for a comma"))
+	Gates = define("access.gates", "What a row needs, if narrowed_by_own_grants makes that several things at once", 3, "",
+		connection, text("tap", "The tap of the row"), text("source_key", "resource_id, and on an event tap the version too"),
+		text("resource_id", "The row's key, as text"), instant("version", "The _parable_loaded_at that access was derived for"),
+		boolean("restricted", "The row itself holds grants, or may. If not, another tap may hold some"),
+		long("gates", "How many of its fields name a parent that must let the reader in"), long("gate", "Which of those, from 1; 0 for the row's own grants"),
+		text("opens_to", "A subject or a parent that passes the gate, as openings has it; null if none does"), expiresAt)
+	Ways = define("access.ways", "For each row that is a parent, the sets of rows whose grants open it only together", 2, "",
+		connection, text("parent", "The parent, as tap/key"),
+		long("way", "Tells apart the sets of one parent; 0 if they are too many, and it passes nothing on"), long("needs", "How many rows the set has"),
+		text("tap", "The tap of a row in the set"), text("resource_id", "The key of that row; null for the tap's access.openTo"))
 	Taps = define("access.taps", "Each tap that opens rows or bears on access, and how long what was derived for it holds", 2, "connection tap",
 		connection, text("tap", "The tap"), text("stamp", "A hash of the annotations and generations that it was derived under"),
 		instant("valid_until", "When its rows close, unless derive renews it; null for never"),
@@ -153,6 +164,9 @@ var (
 
 // ParentMark starts a parent's name in Openings. No subject starts with it.
 const ParentMark = "/"
+
+// Narrowed is the access_from of a row of Resources that is in Gates.
+const Narrowed = "narrowed"
 
 // EveryReader is the email of the row of Readers that holds for all.
 const EveryReader = "*"

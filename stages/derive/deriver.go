@@ -6,7 +6,6 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/pipeline/runtime/scope"
-	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/keyindex"
 	"github.com/taplake/taplake/sinks/tables"
@@ -120,7 +119,7 @@ func (d *deriver) writeTaps(ctx context.Context, s *standings, withheld withheld
 			continue
 		}
 		closed, err := withheld(ctx, t)
-		if t.Plan.Access.Audience == tableplan.Nobody {
+		if !t.Plan.Access.OneAudience() {
 			closed = &keySet{}
 		}
 		if err == nil {

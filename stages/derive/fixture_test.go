@@ -76,7 +76,7 @@ func tooDeep(object, load string) record.Message {
 }
 
 // sampledTaps are those of derivetest.Docs that are compared with the model.
-var sampledTaps = []string{"files", "folders", "groups"}
+var sampledTaps = []string{"files", "folders", "groups", "pages", "posts"}
 
 // seen lists each reader with each row of those that they can open.
 func (r *fixture) seen() (open []string) {

@@ -13,6 +13,7 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/tables"
+	"github.com/taplake/taplake/stages/derive/facts"
 	"github.com/taplake/taplake/test/derivetest"
 	"github.com/taplake/taplake/test/rig"
 	"github.com/taplake/taplake/test/rig/lakerig"
@@ -39,11 +40,20 @@ func (r *fixture) listsAgree() {
 	var want, own []string
 	anchored := func(row []any) bool { return w.Connection(row[0].(string)).Tap(row[1].(string)).Plan.Access.Anchored }
 	ancestors, passed := r.rows(tables.Ancestors, "connection", "tap", "resource_id"), r.rows(tables.ParentGrants, "connection", "tap", "resource_id", "opens_to", "expires_at")
-	for _, g := range r.Rows(tables.Grants.In(workspace), "connection", "tap", "resource_id", "resource_version", "opens_to", "expires_at") {
+	gated := r.rows(tables.Gates, "connection", "tap", "resource_id", "version", "opens_to", "expires_at", "gate")
+	var everywhere [][]any // access.openTo, as grants
+	for _, row := range r.Rows(tables.Resources.In(workspace), "connection", "tap", "resource_id", "version", "active") {
+		for _, subject := range facts.OpenTo(&w.Connection(row[0].(string)).Tap(row[1].(string)).Plan.Access) {
+			if row[4] == true {
+				everywhere = append(everywhere, append(row[:4:4], subject, nil))
+			}
+		}
+	}
+	for i, g := range slices.Concat(everywhere, r.Rows(tables.Grants.In(workspace), "connection", "tap", "resource_id", "resource_version", "opens_to", "expires_at")) {
 		if g[3] == nil || g[4] == nil {
 			continue
 		}
-		if anchored(g) {
+		if _, isGated := slices.BinarySearch(gated, lakerig.Line(append(g[:6:6], int64(0))...)); anchored(g) && (!isGated || i < len(everywhere)) {
 			want = append(want, lakerig.Line(g...))
 		}
 		line := lakerig.Line(g[0], g[1], g[2], g[4], g[5])

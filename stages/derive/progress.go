@@ -7,7 +7,6 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/runtime/scope"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
-	"github.com/taplake/taplake/pipeline/spec/tableplan"
 )
 
 // Behind is how many of the commits that a tap had, when it was read, derive has yet to take. It is at least one
@@ -19,7 +18,7 @@ func Behind(ctx context.Context, env *worker.Env, tap control.Tap) (int64, error
 		return 0, err
 	}
 	cursor, err := env.DB.CommitLog.Cursor(ctx, Name, tap.ID)
-	if err != nil || cursor.Generation == 0 && !scope.Annotated(plan) && plan.Access.Audience == tableplan.Nobody {
+	if err != nil || cursor.Generation == 0 && !scope.Annotated(plan) && !plan.Access.OneAudience() {
 		return 0, err
 	}
 	p, err := readProgress(ctx, env, tap.Workspace, tap.Connection)

@@ -11,7 +11,6 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/runtime/scope"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
-	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/tables"
 )
 
@@ -104,7 +103,7 @@ func shows(target control.MirrorTarget, c *scope.Connection) bool {
 func HasRules(c *scope.Connection) bool {
 	return slices.ContainsFunc(c.Taps, func(t *scope.Tap) bool {
 		a := t.Plan.Access
-		return a.Model != "" || a.Audience != tableplan.Nobody || a.Anchored || a.Waits || len(a.Fields)+len(a.Arrays) > 0
+		return a.Model != "" || a.OneAudience() || a.Anchored || a.Waits || len(a.Fields)+len(a.Arrays) > 0
 	})
 }
 

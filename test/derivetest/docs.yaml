@@ -25,6 +25,7 @@ taps:
         alias: {type: string, x-accessPrincipalRef: true}
         state: {type: string, x-accessInactiveWhen: [left, locked]}
         within: {type: string, x-accessMemberOf: group}
+        people: {type: array, items: {type: string}, x-accessSubject: true}
   - name: members
     schema:
       type: object
@@ -105,6 +106,72 @@ taps:
         id: {type: string, x-transformDedupKey: true}
         target: {type: string, x-accessResource: {tap: files}}
         who: {type: string, x-accessSubject: true}
+        kind: {type: string, x-accessKind: {u: user, g: group, d: domain, s: source_users, a: anyone}}
+        role: {type: string, x-accessLevel: {viewer: read, editor: write, blocked: none}}
+        listed: {type: boolean, x-accessDiscoverable: true}
+        until: {type: string, format: date-time, x-accessExpiresAt: true}
+        state: {type: string, x-accessInactiveWhen: [left, locked]}
+  - name: pages
+    schema:
+      type: object
+      required: [id]
+      properties:
+        id: {type: string, x-transformDedupKey: true}
+        acl: {type: array, x-accessGrants: true, items: {$ref: "#/definitions/grant"}}
+        team: {type: string, x-accessGrants: true, x-accessSubject: group}
+        owner: {type: string, x-accessOwner: true}
+        scope: {type: string, x-accessVisibility: {org: source_users, public: unrestricted}}
+        parents: {type: array, items: {type: string}, x-accessParent: {tap: pages}}
+        fallback: {type: string, x-accessParent: {tap: pages, inherit: unless_own_grants}}
+        under: {type: array, items: {type: string}, x-accessParent: {tap: pages, inherit: narrowed_by_own_grants}}
+        home: {type: string, x-accessParent: {tap: folders, inherit: narrowed_by_own_grants}}
+      definitions:
+        grant:
+          type: object
+          properties:
+            who: {type: string, x-accessSubject: true}
+            also: {type: array, items: {type: string}, x-accessSubject: true}
+            kind: {type: string, x-accessKind: {u: user, g: group, d: domain, s: source_users, a: anyone}}
+            role: {type: string, x-accessLevel: {viewer: read, editor: write, blocked: none}}
+            listed: {type: boolean, x-accessDiscoverable: true}
+            until: {type: string, format: date-time, x-accessExpiresAt: true}
+            state: {type: string, x-accessInactiveWhen: [left, locked]}
+  - name: posts
+    access: {openTo: [{kind: group, id: crew}, {kind: user, id: "u'0"}]}
+    schema:
+      type: object
+      required: [id]
+      properties:
+        id: {type: string, x-transformDedupKey: true}
+        acl: {type: array, x-accessGrants: true, items: {$ref: "#/definitions/grant"}}
+        team: {type: string, x-accessGrants: true, x-accessSubject: group}
+        owner: {type: string, x-accessOwner: true}
+        scope: {type: string, x-accessVisibility: {org: source_users, public: unrestricted}}
+        parents: {type: array, items: {type: string}, x-accessParent: {tap: posts}}
+        fallback: {type: string, x-accessParent: {tap: pages, inherit: unless_own_grants}}
+        under: {type: array, items: {type: string}, x-accessParent: {tap: posts, inherit: narrowed_by_own_grants}}
+        home: {type: string, x-accessParent: {tap: pages, inherit: narrowed_by_own_grants}}
+      definitions:
+        grant:
+          type: object
+          properties:
+            who: {type: string, x-accessSubject: true}
+            also: {type: array, items: {type: string}, x-accessSubject: true}
+            kind: {type: string, x-accessKind: {u: user, g: group, d: domain, s: source_users, a: anyone}}
+            role: {type: string, x-accessLevel: {viewer: read, editor: write, blocked: none}}
+            listed: {type: boolean, x-accessDiscoverable: true}
+            until: {type: string, format: date-time, x-accessExpiresAt: true}
+            state: {type: string, x-accessInactiveWhen: [left, locked]}
+  - name: page_shares
+    access: {openTo: [{kind: group, id: "g'1"}], defaultAudience: source_users}
+    schema:
+      type: object
+      required: [id]
+      properties:
+        id: {type: string, x-transformDedupKey: true}
+        target: {type: string, x-accessResource: {tap: pages}}
+        who: {type: string, x-accessSubject: true}
+        also: {type: array, items: {type: string}, x-accessSubject: true}
         kind: {type: string, x-accessKind: {u: user, g: group, d: domain, s: source_users, a: anyone}}
         role: {type: string, x-accessLevel: {viewer: read, editor: write, blocked: none}}
         listed: {type: boolean, x-accessDiscoverable: true}

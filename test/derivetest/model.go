@@ -90,15 +90,19 @@ func (o *Org) isIn(id, group string, asked []string) bool {
 			return true
 		}
 	}
-	return slices.ContainsFunc(o.rows["users"][id].Groups, named)
+	listed := func(value text) bool { return o.names(value, "users", id) }
+	return slices.ContainsFunc(o.rows["users"][id].Groups, named) || slices.ContainsFunc(o.rows["groups"][group].People, listed)
 }
 
 var levels = []string{"none", "read", "write", "owner"}
 
 // Level is the highest level that a reader has on a row of docs.
 func (o *Org) Level(reader, tap, key string) string {
+	if homes[tap] != "" {
+		return levels[o.narrowedLevel(reader, tap, key)]
+	}
 	if r, exists := o.rows[tap][key]; exists && r.doubt&^Unread == 0 && tap != "folders" && tap != "files" {
-		return levels[o.granted(reader, record{Kind: "s", Role: "viewer"})]
+		return levels[max(o.granted(reader, record{Kind: "s", Role: "viewer"}), o.everywhere(reader, tap))]
 	}
 	return levels[o.level(reader, tap, key, map[string]bool{})]
 }
@@ -116,24 +120,38 @@ func (o *Org) level(reader, tap, key string, seen map[string]bool) (level int) {
 	for _, viewer := range r.Viewers {
 		grants = append(grants, record{Who: viewer, Role: "viewer"})
 	}
-	for _, share := range o.rows[strings.TrimSuffix(tap, "s")+"_shares"] {
-		if string(share.Target) == key {
-			grants = append(grants, share)
-		}
-	}
+	grants = append(grants, o.shares(tap, key)...)
 	parents := slices.Clone(r.Parents)
 	if len(grants) == 0 && !r.BadACL {
 		parents = append(parents, r.Fallback)
 	}
-	audience := map[text]text{"org": "s", "public": "a"}[r.Scope]
-	for _, g := range append(grants, record{Kind: audience, Role: "viewer", Listed: "true"}, record{Who: r.Owner, Role: "owner"}) {
-		level = max(level, o.granted(reader, g))
-	}
+	level = o.ownLevel(reader, r, grants)
 	for _, parent := range parents {
 		level = max(level, o.level(reader, "folders", string(parent), seen))
 	}
 	if tap == "files" && o.manages(reader, r.Owner) {
 		level = max(level, 1)
+	}
+	return level
+}
+
+// shares lists the grants that another tap holds on a row.
+func (o *Org) shares(tap, key string) (grants []record) {
+	for _, share := range o.rows[strings.TrimSuffix(tap, "s")+"_shares"] {
+		if string(share.Target) == key {
+			grants = append(grants, share)
+		}
+	}
+	return grants
+}
+
+// ownLevel is what a row's grants, owner and audience give a reader.
+func (o *Org) ownLevel(reader string, r record, grants []record) (level int) {
+	audience := map[text]text{"org": "s", "public": "a"}[r.Scope]
+	for _, g := range append(grants, record{Kind: audience, Role: "viewer", Listed: "true"}, record{Who: r.Owner, Role: "owner"}) {
+		for _, g.Who = range append([]text{g.Who}, g.Also...) {
+			level = max(level, o.granted(reader, g))
+		}
 	}
 	return level
 }

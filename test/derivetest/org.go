@@ -41,7 +41,8 @@ type record struct {
 	Email, Alias, Boss, State, Sort, Within, Group text
 	Who, Kind, Role, Listed, Until, Target         text
 	Owner, Scope, Fallback, DocsID, DocsEmail      text
-	Groups, Parents, Viewers                       []text
+	Team, Home                                     text
+	Groups, Parents, Viewers, People, Under, Also  []text
 	ACL                                            []record
 	BadACL                                         bool
 	doubt                                          Doubt
@@ -61,7 +62,7 @@ func (r record) fields(tap string) map[string]any {
 	case "users":
 		return map[string]any{"email": r.Email, "alias": r.Alias, "boss": r.Boss, "state": r.State, "sort": r.Sort, "groups": r.Groups}
 	case "groups":
-		return map[string]any{"alias": r.Alias, "state": r.State, "within": r.Within}
+		return map[string]any{"alias": r.Alias, "state": r.State, "within": r.Within, "people": r.People}
 	case "members":
 		return map[string]any{"group": r.Group, "who": r.Who, "kind": r.Kind, "until": r.Until, "state": r.State}
 	case "folders":
@@ -69,14 +70,24 @@ func (r record) fields(tap string) map[string]any {
 	case "files":
 		return map[string]any{"sharing": map[string]any{"acl": acl}, "viewers": r.Viewers, "owner": r.Owner, "scope": r.Scope,
 			"parents": r.Parents, "fallback": r.Fallback, "notes": json.RawMessage(`[{"text": "a note"}]`)}
+	case "pages", "posts":
+		return map[string]any{"acl": acl, "team": r.Team, "owner": r.Owner, "scope": r.Scope,
+			"parents": r.Parents, "fallback": r.Fallback, "under": r.Under, "home": r.Home}
 	case "people":
 		return map[string]any{"profile": map[string]any{"email": r.Email}, "docsId": r.DocsID, "docsEmail": r.DocsEmail}
 	}
-	return map[string]any{"target": r.Target, "who": r.Who, "kind": r.Kind, "role": r.Role, "listed": r.Listed, "until": r.Until, "state": r.State}
+	grant := map[string]any{"target": r.Target, "who": r.Who, "kind": r.Kind, "role": r.Role, "listed": r.Listed, "until": r.Until, "state": r.State}
+	if r.Also != nil {
+		grant["also"] = r.Also
+	}
+	return grant
 }
 
 // sizes is how many keys each tap draws from. They are few, so that facts meet.
-var sizes = map[string]int{"users": 8, "groups": 5, "members": 8, "folders": 7, "files": 10, "folder_shares": 4, "file_shares": 5, "people": 5}
+var sizes = map[string]int{
+	"users": 8, "groups": 5, "members": 8, "folders": 7, "files": 10, "folder_shares": 4, "file_shares": 5, "people": 5,
+	"pages": 6, "posts": 5, "page_shares": 3,
+}
 
 // Readers is every email that an organisation can hold, and a stranger's.
 var Readers = []string{"a@one.test", "b@one.test", "c@one.test", "d@two.test", "e@two.test", "é@two.test", "stranger@one.test"}
@@ -172,6 +183,9 @@ func keyOf(tap string, n int) string {
 	if tap == "folders" {
 		return fmt.Sprint(n)
 	}
+	if homes[tap] != "" || tap == "page_shares" {
+		return fmt.Sprintf("%s,%d", tap[:len(tap)-1], n) // which no account of people has
+	}
 	return fmt.Sprintf("%c'%d", tap[0], n)
 }
 
@@ -224,7 +238,7 @@ func (o *Org) record(tap string) (r record) {
 		r = record{Email: o.mostly(o.email(), "", "", "", "no email", invalid), Boss: o.user(), State: o.state(), Groups: o.some(o.group),
 			Alias: o.mostly("", o.email(), "nick", o.key("users"), invalid), Sort: o.mostly("staff", "guest", invalid)}
 	case "groups":
-		r = record{Alias: o.pick("", "", "team@one.test", "crew", o.key("groups")), State: o.state(), Within: o.pick("", o.group())}
+		r = record{Alias: o.pick("", "", "team@one.test", "crew", o.key("groups")), State: o.state(), Within: o.pick("", o.group()), People: o.some(o.user)}
 	case "people":
 		r = record{Email: o.mostly(o.email(), "", invalid), DocsID: o.pick("", o.key("users"), o.key("users")), DocsEmail: o.mostly("", o.email())}
 	case "folders", "files":
@@ -236,6 +250,11 @@ func (o *Org) record(tap string) (r record) {
 		if tap == "files" && o.random.IntN(3) == 0 {
 			r.Viewers = o.some(o.user)
 		}
+	case "pages", "posts":
+		r = o.narrowing(tap)
+	case "page_shares":
+		r = o.restriction()
+		r.Target = o.key("pages")
 	default:
 		r = o.grant()
 		r.Group, r.Target = o.group(), o.key(map[string]string{"folder_shares": "folders", "file_shares": "files", "members": "groups"}[tap])

@@ -13,8 +13,23 @@ const Probe = `SELECT 'files ' || id AS seen FROM providers.docs.files
 	ORDER BY 1`
 
 // Seen is what Probe should give a reader.
-func (o *Org) Seen(reader string) (seen []string) {
-	for label, tap := range map[string]string{"files": "files", "notes": "files", "folders": "folders", "groups": "groups"} {
+func (o *Org) Seen(reader string) []string {
+	return o.seen(reader, map[string]string{"files": "files", "notes": "files", "folders": "folders", "groups": "groups"})
+}
+
+// ShapesProbe is Probe for the taps that narrow or have an access.openTo.
+const ShapesProbe = `SELECT 'pages ' || id AS seen FROM providers.docs.pages
+	UNION ALL SELECT 'posts ' || id FROM providers.docs.posts
+	UNION ALL SELECT 'shares ' || id FROM providers.docs.page_shares
+	ORDER BY 1`
+
+// SeenOfShapes is what ShapesProbe should give a reader.
+func (o *Org) SeenOfShapes(reader string) []string {
+	return o.seen(reader, map[string]string{"pages": "pages", "posts": "posts", "shares": "page_shares"})
+}
+
+func (o *Org) seen(reader string, tapsByLabel map[string]string) (seen []string) {
+	for label, tap := range tapsByLabel {
 		for _, key := range o.Open(reader, tap) {
 			seen = append(seen, label+" "+key)
 		}

@@ -10,11 +10,21 @@ import (
 )
 
 // Tracked reports whether derive keeps a standing for the tap: it opens rows, or bears on who may open others.
-func (t *Tap) Tracked() bool { return t.Followed() || t.Plan.Access.Audience != tableplan.Nobody }
+func (t *Tap) Tracked() bool { return t.Followed() || t.Plan.Access.OneAudience() }
 
 // Names reports whether some annotation of a kind has the other tap as its target.
 func (t *Tap) Names(annotation tableplan.AccessAnnotation, other *Tap) bool {
 	return slices.ContainsFunc(t.Fields, func(f tableplan.AccessField) bool { return f.Annotation == annotation && f.Tap == other.Name })
+}
+
+// Narrows reports whether the tap has a parent under narrowed_by_own_grants.
+func (t *Tap) Narrows() bool {
+	return slices.ContainsFunc(t.Fields, func(f tableplan.AccessField) bool { return f.Narrowed })
+}
+
+// UnderNarrowing reports whether the tap's access rests on a tap of parents that narrows, which may be itself.
+func (t *Tap) UnderNarrowing() bool {
+	return slices.ContainsFunc(t.Needs, func(need *Tap) bool { return need.Parent && need.Narrows() })
 }
 
 // needsOf lists the taps whose rows decide who opens those of t: t and the taps of its parents at any height,
@@ -24,7 +34,7 @@ func (c *Connection) needsOf(t *Tap) (needs []*Tap) {
 	switch access := t.Plan.Access; {
 	case access.Anchored && t.Resource():
 		resources = []*Tap{t}
-	case access.Audience != tableplan.SourceUsers:
+	case !access.OneAudience() || access.Audience == tableplan.Unrestricted:
 		return nil
 	}
 	for i := 0; i < len(resources); i++ {
@@ -45,6 +55,9 @@ func (c *Connection) needsOf(t *Tap) (needs []*Tap) {
 
 func (c *Connection) stampOf(t *Tap) string {
 	text := fmt.Appendln(nil, t.ID, t.Generation, t.Plan.Access.Audience)
+	for _, subject := range t.Plan.Access.OpenTo {
+		text = fmt.Appendf(text, "%q\n", subject)
+	}
 	if len(t.Needs) > 0 || t.Followed() {
 		text = fmt.Appendln(text, c.Stamp)
 	}

@@ -75,11 +75,11 @@ type Annotations struct {
 	MemberOf string `json:"x-accessMemberOf" enum:"group,team,role"`
 	// Manager marks the user's direct manager.
 	Manager bool `json:"x-accessManager"`
-	// Grants marks an array of grants on the row.
+	// Grants marks an array of grants on the row, or the ID of one subject that may read it.
 	Grants bool `json:"x-accessGrants"`
 	// Resource marks the key of the record that a grant is about.
 	Resource *Resource `json:"x-accessResource"`
-	// Subject marks who a grant or a membership is for, and may give their kind.
+	// Subject marks who a grant or a membership is for, or a list of them, and may give their kind.
 	Subject Flag[string] `json:"x-accessSubject" enum:"user,group,team,role,domain,source_users,anyone"`
 	// Kind maps the field's values to the subject's kind.
 	Kind map[string]string `json:"x-accessKind" enum:"user,group,team,role,domain,source_users,anyone"`
@@ -155,6 +155,7 @@ type Owner struct {
 type Parent struct {
 	// Tap holds the parent.
 	Tap string `json:"tap" required:"true"`
-	// Inherit is unless_own_grants where a row's own grants replace its parent's. The default is always.
-	Inherit string `json:"inherit" enum:"always,unless_own_grants"`
+	// Inherit is unless_own_grants where a row's own grants replace its parent's, and narrowed_by_own_grants where
+	// a reader needs both. The default is always.
+	Inherit string `json:"inherit" enum:"always,unless_own_grants,narrowed_by_own_grants"`
 }

@@ -148,9 +148,19 @@ type TapAccess struct {
 	Roles []string `json:"roles,omitempty" enum:"principals,memberships,grants,resources"`
 	// DefaultAudience replaces the plugin's for this tap.
 	DefaultAudience tableplan.Audience `json:"defaultAudience,omitempty" enum:"source_users,unrestricted"`
+	// OpenTo lists subjects who may read every row of the tap, besides those who otherwise may.
+	OpenTo []Subject `json:"openTo,omitempty"`
 	// MaxStaleness is how long what the tap says about access counts after it was last read, or never.
 	// The default is 24h or three times sync.every, whichever is more.
 	MaxStaleness DurationOrNever `json:"maxStaleness,omitempty"`
+}
+
+// Subject is some of a connection's users, or every reader.
+type Subject struct {
+	// Kind says what the ID names.
+	Kind string `json:"kind" required:"true" enum:"user,group,team,role,domain,source_users,anyone"`
+	// ID is a principal's ID or ref, or a domain. The kinds source_users and anyone have none.
+	ID string `json:"id,omitempty"`
 }
 
 // Docs is a tap's reader text.

@@ -27,6 +27,8 @@ type Access struct {
 	Anchored bool `json:"anchored,omitempty"`
 	// Audience may open every row. It is Nobody on an anchored tap, and under NotModeled.
 	Audience Audience `json:"audience,omitempty"`
+	// OpenTo may read every row too, whether the tap is anchored or not. It is empty under NotModeled.
+	OpenTo []Subject `json:"openTo,omitempty"`
 	// Roles is what the annotations make of the rows: principals, memberships, grants, resources.
 	Roles []string `json:"roles,omitempty"`
 	// Fields has the annotated fields of the main table's row.
@@ -38,6 +40,15 @@ type Access struct {
 	// MaxStaleness is how long all this counts after the tap was last read. Zero is DefaultStaleness, and below zero is for ever.
 	MaxStaleness time.Duration `json:"maxStaleness,omitempty"`
 }
+
+// Subject is who a grant is for. The kinds source_users and anyone have no ID.
+type Subject struct {
+	Kind string `json:"kind"`
+	ID   string `json:"id,omitempty"`
+}
+
+// OneAudience reports whether the tap opens to some readers, and to each of them either all its rows or none.
+func (a *Access) OneAudience() bool { return a.Audience != Nobody || !a.Anchored && len(a.OpenTo) > 0 }
 
 // DefaultStaleness is the MaxStaleness of a tap that declares none, and whose schedule needs no more.
 const DefaultStaleness = 24 * time.Hour
@@ -58,7 +69,7 @@ type AccessArray struct {
 // AccessAnnotation is the name of an x-access annotation.
 type AccessAnnotation string
 
-// The access annotations. AccessGrants shows as AccessArray.Grants, never as a field.
+// The access annotations. AccessGrants is a field only on a scalar, and otherwise shows as AccessArray.Grants.
 const (
 	AccessPrincipal    AccessAnnotation = "x-accessPrincipal"
 	AccessPrincipalRef AccessAnnotation = "x-accessPrincipalRef"
@@ -79,12 +90,12 @@ const (
 )
 
 // AccessField is one access annotation on one field. That is a scalar or, for AccessPrincipalRef,
-// AccessMemberOf, AccessOwner and AccessParent, perhaps a list of them.
+// AccessMemberOf, AccessSubject, AccessOwner and AccessParent, perhaps a list of them.
 type AccessField struct {
 	Annotation AccessAnnotation `json:"annotation"`
 	Ref
 	// PrincipalKind is the kind of an AccessPrincipal, of the group of an AccessMemberOf, or of an
-	// AccessSubject. A subject without one is a user, unless an AccessKind says otherwise.
+	// AccessSubject or AccessGrants. A subject without one is a user, unless an AccessKind says otherwise.
 	PrincipalKind string `json:"principalKind,omitempty"`
 	// Values has the JSON values of an AccessInactiveWhen or AccessGuestWhen.
 	Values []json.RawMessage `json:"values,omitempty"`
@@ -96,6 +107,8 @@ type AccessField struct {
 	Managers bool `json:"managers,omitempty"`
 	// UnlessOwnGrants says that a row with grants of its own takes nothing from this AccessParent.
 	UnlessOwnGrants bool `json:"unlessOwnGrants,omitempty"`
+	// Narrowed says that a row with grants of its own opens only to those whom this AccessParent lets in too.
+	Narrowed bool `json:"narrowed,omitempty"`
 }
 
 // AccessFields is in the order of the fields' names, which decides among several subjects.

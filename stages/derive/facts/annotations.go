@@ -12,7 +12,11 @@ import (
 type annotations struct {
 	principal, resource, kind, level, discoverable, expiresAt *field
 
-	refs, inactive, guest, memberOf, managers, subjects, owners, parents, visibility []*field
+	refs, inactive, guest, memberOf, managers, owners, parents, visibility []*field
+	// Of the fields marked x-accessSubject, subjects has the scalars and lists the others.
+	subjects, lists []*field
+	// grants has the scalars marked x-accessGrants.
+	grants []*field
 }
 
 func annotationsOf(declared tableplan.AccessFields, fields []row.Field) (a annotations) {
@@ -28,51 +32,34 @@ func annotationsOf(declared tableplan.AccessFields, fields []row.Field) (a annot
 		}
 		return nil
 	}
-	return annotations{
+	a = annotations{
 		principal: one(tableplan.AccessPrincipal), resource: one(tableplan.AccessResource),
 		kind: one(tableplan.AccessKind), level: one(tableplan.AccessLevel),
 		discoverable: one(tableplan.AccessDiscoverable), expiresAt: one(tableplan.AccessExpiresAt),
 		refs: all(tableplan.AccessPrincipalRef), inactive: all(tableplan.AccessInactiveWhen), guest: all(tableplan.AccessGuestWhen),
-		memberOf: all(tableplan.AccessMemberOf), managers: all(tableplan.AccessManager), subjects: all(tableplan.AccessSubject),
+		memberOf: all(tableplan.AccessMemberOf), managers: all(tableplan.AccessManager), grants: all(tableplan.AccessGrants),
 		owners: all(tableplan.AccessOwner), parents: all(tableplan.AccessParent), visibility: all(tableplan.AccessVisibility),
 	}
+	for _, f := range all(tableplan.AccessSubject) {
+		if f.isList() {
+			a.lists = append(a.lists, f)
+		} else {
+			a.subjects = append(a.subjects, f)
+		}
+	}
+	return a
 }
 
 // annotated is an object together with its annotations.
 type annotated struct {
 	object
 	annotations
+	array string // the pointer of the array that it is an element of
 }
 
-// hasSubject reports whether the object is declared to say who a grant or membership is for.
-func (o *annotated) hasSubject() bool { return len(o.subjects) > 0 || o.kind != nil }
-
-// subject is who the object's grant or membership is for. It is zero if that cannot be told.
-func (o *annotated) subject() Name {
-	said, failed := o.text(o.kind)
-	var kind string
-	if said != "" {
-		kind = o.kind.Map[said]
-	}
-	switch {
-	case failed || said != "" && kind == "":
-		return Name{}
-	case kind == SourceUsers || kind == Anyone:
-		return Name{Kind: kind}
-	}
-	for _, f := range o.subjects {
-		if id, failed := o.text(f); failed {
-			break
-		} else if id != "" {
-			return Name{cmp.Or(kind, f.PrincipalKind, User), id}
-		}
-	}
-	return Name{}
-}
-
-// grant reads the object as a grant.
-func (o *annotated) grant() Grant {
-	g := Grant{Subject: o.subject(), Level: Read}
+// grant reads the object as a grant to one of its subjects.
+func (o *annotated) grant(subject Name) Grant {
+	g := Grant{Subject: subject, Level: Read}
 	if o.level != nil {
 		said, failed := o.text(o.level)
 		if g.Level = o.level.Map[said]; failed {
@@ -92,6 +79,18 @@ func (o *annotated) grant() Grant {
 	}
 	g.Expires, g.ExpiresAt = at != Never, at
 	return g
+}
+
+// single reads the ID in a scalar marked x-accessGrants. The object's kind, level and expiry are that grant's, unless it has a subject of its own.
+func (o *annotated) single(f *field, id string) Grant {
+	switch kind, known := o.statedKind(); {
+	case id == "":
+	case len(o.subjects)+len(o.lists) > 0:
+		return Grant{Subject: Name{cmp.Or(f.PrincipalKind, User), id}, Level: Read}
+	case known:
+		return o.grant(Name{cmp.Or(kind, f.PrincipalKind, User), id})
+	}
+	return Grant{}
 }
 
 // expiry is when the object's grant or membership stops.
@@ -117,8 +116,15 @@ func (o *annotated) describe(p *Principal) {
 	p.Guest = p.Guest || o.holds(o.guest)
 }
 
-// anchor adds the object's owners, audiences and parents to a row.
+// anchor adds the object's single grants, owners, audiences and parents to a row.
 func (o *annotated) anchor(r *Row) {
+	for _, f := range o.grants {
+		id, failed := o.text(f)
+		r.Restricted = r.Restricted || failed || id != ""
+		if g := o.single(f, id); g.Level != "" {
+			r.Grants = append(r.Grants, g)
+		}
+	}
 	for _, f := range o.owners {
 		o.texts(f, func(owner string) {
 			r.Grants = append(r.Grants, Grant{Subject: Name{User, owner}, Level: Owner})
@@ -133,7 +139,11 @@ func (o *annotated) anchor(r *Row) {
 		}
 	}
 	for _, f := range o.parents {
-		o.texts(f, func(key string) { r.Parents = append(r.Parents, Parent{Resource{f.Tap, key}, f.UnlessOwnGrants}) })
+		gate := 0
+		if f.Narrowed && o.filled(f) {
+			gate = r.gate(o.array + f.pointer)
+		}
+		o.texts(f, func(key string) { r.Parents = append(r.Parents, Parent{Resource{f.Tap, key}, f.UnlessOwnGrants, gate}) })
 	}
 }
 
@@ -149,12 +159,17 @@ func appendAudience(grants []Grant, audience tableplan.Audience) []Grant {
 
 // join adds a member to each group that the object names, until the object or the other one expires.
 func (o *annotated) join(r *Row, member Name, other *annotated) {
+	o.joinIn(r, o.memberOf, member, other)
+}
+
+// joinIn is join for the groups in some of the object's fields.
+func (o *annotated) joinIn(r *Row, groups []*field, member Name, other *annotated) {
 	own, failed := o.expiry()
 	others, othersFailed := other.expiry()
 	if member.Kind == "" || member.Kind == Anyone || failed || othersFailed {
 		return
 	}
-	for _, f := range o.memberOf {
+	for _, f := range groups {
 		o.texts(f, func(id string) {
 			if group := (Name{f.PrincipalKind, id}); group != member {
 				r.Memberships = append(r.Memberships, Membership{member, group, min(own, others)})

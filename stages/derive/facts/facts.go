@@ -5,7 +5,10 @@ package facts
 import (
 	"cmp"
 	"math"
+	"slices"
 	"strings"
+
+	"github.com/taplake/taplake/pipeline/spec/tableplan"
 )
 
 // The kinds of subject.
@@ -50,6 +53,16 @@ func (n Name) AppendToken(b []byte) []byte {
 	return append(append(append(b, n.Kind...), ':'), n.ID...)
 }
 
+// OpenTo gives the tokens of a tap's access.openTo.
+func OpenTo(access *tableplan.Access) (tokens []string) {
+	for _, subject := range access.OpenTo {
+		if token := Name(subject).Token(); !slices.Contains(tokens, token) {
+			tokens = append(tokens, token)
+		}
+	}
+	return tokens
+}
+
 // Row is all that one row says.
 type Row struct {
 	// Source tells the row from the others of its tap. It is Key, and on an event tap Version too.
@@ -63,9 +76,12 @@ type Row struct {
 	// Grants are on the row itself, and Given on rows of any tap.
 	Grants []Grant
 	Given  []Given
-	// Restricted says that the row has an array of grants that is not empty, or that failed the check.
+	// Restricted says that a field of the row's grants is not empty, or failed the check.
 	Restricted bool
 	Parents    []Parent
+	// Gates has the pointers of its narrowed_by_own_grants fields that are not empty, or failed the check.
+	// A reader passes a gate if one of the Parents that it names lets them in.
+	Gates []string
 	// Closed says that the row is an inactive resource.
 	Closed bool
 	// Withheld is why nothing that the row says counts, if Withhold was called.
@@ -162,4 +178,14 @@ type Given struct {
 type Parent struct {
 	Resource
 	UnlessOwnGrants bool
+	// Gate counts from 1 in the row's Gates. It is 0 for a parent that the row's grants do not narrow.
+	Gate int
+}
+
+// gate adds a field to Gates, unless it is there, and returns its number.
+func (r *Row) gate(pointer string) int {
+	if !slices.Contains(r.Gates, pointer) {
+		r.Gates = append(r.Gates, pointer)
+	}
+	return slices.Index(r.Gates, pointer) + 1
 }

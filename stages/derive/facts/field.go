@@ -43,6 +43,8 @@ func locate(a tableplan.AccessField, fields []row.Field) *field {
 	return f
 }
 
+func (f *field) isList() bool { return f.leaf != nil && f.leaf.Kind == row.List }
+
 // jsonText spells a JSON scalar as row.AppendKey spells the same value in a column.
 func jsonText(value []byte) (text string) {
 	if json.Unmarshal(value, &text) == nil {
@@ -125,12 +127,22 @@ func (o *object) texts(f *field, each func(string)) (failed bool) {
 			each(text)
 		}
 	}
-	if f.leaf != nil && f.leaf.Kind == row.List {
+	if f.isList() {
 		eachElement(value, f.leaf, visit)
 	} else {
 		visit(0, value, f.leaf)
 	}
 	return failed
+}
+
+// filled reports whether a field has a value or an element, or failed the check.
+func (o *object) filled(f *field) bool {
+	value, failed := o.value(f)
+	if f.isList() {
+		count, _ := row.ElementsOf(value)
+		return failed || count > 0
+	}
+	return failed || textOf(value, f.leaf) != ""
 }
 
 func eachElement(list []byte, f *row.Field, each func(place int, value []byte, of *row.Field)) {

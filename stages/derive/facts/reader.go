@@ -39,6 +39,21 @@ type array struct {
 	grants  bool
 	pointer string
 	list    *field // nil for a child table
+	// gates has the pointers of the elements' narrowed_by_own_grants fields, as Row.Gates would.
+	gates []string
+}
+
+// doubt makes a row open least, when it cannot be told what the array holds.
+func (a *array) doubt(r *Row) {
+	r.Restricted = r.Restricted || a.grants
+	a.keepGates(r)
+}
+
+// keepGates has a row need the parents in the array, even if none of them counts.
+func (a *array) keepGates(r *Row) {
+	for _, pointer := range a.gates {
+		r.gate(pointer)
+	}
 }
 
 // NewReader compiles a tap's annotations.
@@ -60,7 +75,12 @@ func NewReader(plan *tableplan.Tap) *Reader {
 
 func (r *Reader) addArray(declared tableplan.AccessArray) {
 	a := &array{grants: declared.Grants, pointer: tableplan.Pointer(declared.Source)}
-	r.arrays = append(r.arrays, a)
+	r.arrays, a.element.array = append(r.arrays, a), a.pointer
+	for _, f := range declared.Fields {
+		if f.Narrowed {
+			a.gates = append(a.gates, a.pointer+tableplan.Pointer(f.Source))
+		}
+	}
 	if table := r.plan.Table(declared.Table); table != nil {
 		child := project(table, refsOf(declared.Fields), table.MergeKey[0], tableplan.LoadedAtColumn, tableplan.ValidationColumn, table.MergeKey[1])
 		a.element.annotations = annotationsOf(declared.Fields, child.Fields)
@@ -110,7 +130,7 @@ func (r *Reader) Gone(data []byte) *Row {
 	old := &r.facts
 	r.facts = Row{
 		Key: textOf(r.root.values[keyPlace], &r.Main.Fields[keyPlace]), Version: row.LongOf(r.root.values[versionPlace]),
-		Memberships: old.Memberships[:0], Grants: old.Grants[:0], Given: old.Given[:0], Parents: old.Parents[:0],
+		Memberships: old.Memberships[:0], Grants: old.Grants[:0], Given: old.Given[:0], Parents: old.Parents[:0], Gates: old.Gates[:0],
 	}
 	r.facts.Source = r.facts.Key
 	if r.plan.DataKind == tableplan.Event {
@@ -120,7 +140,7 @@ func (r *Reader) Gone(data []byte) *Row {
 }
 
 // Read gives the facts of a projected row and its child rows. The Row, and its Memberships, Grants,
-// Given and Parents, are valid until the next call.
+// Given, Parents and Gates, are valid until the next call.
 func (r *Reader) Read(data []byte, children []commitlog.Child) *Row {
 	r.Gone(data)
 	root := &r.root
@@ -131,7 +151,9 @@ func (r *Reader) Read(data []byte, children []commitlog.Child) *Row {
 	r.facts.Closed = inactive && r.onlyResource
 	r.readRoot(inactive)
 	for _, a := range r.arrays {
-		r.facts.Restricted = r.facts.Restricted || a.grants && root.failed(a.pointer)
+		if root.failed(a.pointer) {
+			a.doubt(&r.facts)
+		}
 		if a.list != nil {
 			r.readList(a, inactive)
 		}
@@ -148,7 +170,9 @@ func (r *Reader) Read(data []byte, children []commitlog.Child) *Row {
 
 func (r *Reader) readList(a *array, rootInactive bool) {
 	list, failed := r.root.value(a.list)
-	r.facts.Restricted = r.facts.Restricted || a.grants && failed
+	if failed {
+		a.doubt(&r.facts)
+	}
 	eachElement(list, a.list.leaf, func(place int, value []byte, _ *row.Field) {
 		a.element.values, a.element.failures = append(a.element.values[:0], value), r.root.failures
 		r.readElement(a, place, rootInactive)

@@ -11,7 +11,11 @@ func (r *Reader) readRoot(inactive bool) {
 	}
 	root.anchor(&r.facts)
 	if !inactive && root.memberOf != nil {
-		root.join(&r.facts, r.member(), root)
+		r.eachMember(func(member Name) { root.join(&r.facts, member, root) })
+	}
+	if !inactive && root.listsOwnMembers() {
+		itself := []*field{root.principal}
+		root.eachListed(func(member Name) { root.joinIn(&r.facts, itself, member, root) })
 	}
 	if root.resource != nil && (root.hasSubject() || len(r.arrays) == 0) {
 		r.give(root, root, inactive)
@@ -28,9 +32,11 @@ func (r *Reader) readElement(a *array, place int, rootInactive bool) {
 	switch {
 	case a.grants:
 		r.facts.Restricted = true
-		if g := e.grant(); g.Level != "" {
-			r.facts.Grants = append(r.facts.Grants, g)
-		}
+		e.eachSubject(func(subject Name) {
+			if g := e.grant(subject); g.Level != "" {
+				r.facts.Grants = append(r.facts.Grants, g)
+			}
+		})
 	case e.resource != nil && e.hasSubject():
 		r.give(e, e, rootInactive)
 	case e.resource != nil:
@@ -40,6 +46,7 @@ func (r *Reader) readElement(a *array, place int, rootInactive bool) {
 	}
 	own := r.addPrincipal(e, inactive || rootInactive)
 	if inactive {
+		a.keepGates(&r.facts)
 		return
 	}
 	e.anchor(&r.facts)
@@ -58,13 +65,13 @@ func (r *Reader) joinElement(e *annotated, principal int) {
 	}
 	switch {
 	case e.hasSubject() && e.memberOf != nil:
-		e.join(&r.facts, e.subject(), &r.root)
+		e.eachSubject(func(member Name) { e.join(&r.facts, member, &r.root) })
 	case e.hasSubject() && r.listsMembers():
-		r.root.join(&r.facts, e.subject(), e)
+		e.eachSubject(func(member Name) { r.root.join(&r.facts, member, e) })
 	case principal >= 0:
 		e.join(&r.facts, r.facts.Principals[principal].Name, &r.root)
 	case e.principal == nil:
-		e.join(&r.facts, r.member(), &r.root)
+		r.eachMember(func(member Name) { e.join(&r.facts, member, &r.root) })
 	}
 }
 
@@ -72,12 +79,21 @@ func (r *Reader) joinElement(e *annotated, principal int) {
 // not if the row has a member of its own: a team's parent is joined by the team.
 func (r *Reader) listsMembers() bool {
 	root := &r.root
-	return !root.hasSubject() && (root.principal == nil || len(root.memberOf) == 1 && root.memberOf[0].pointer == root.principal.pointer)
+	return !root.namesMember() && (root.principal == nil || len(root.memberOf) == 1 && root.memberOf[0].pointer == root.principal.pointer)
+}
+
+// eachMember visits those who join the groups that the row names. The members that a group lists join only that group.
+func (r *Reader) eachMember(visit func(Name)) {
+	if len(r.root.lists) > 0 && !r.root.listsOwnMembers() {
+		r.root.eachSubject(visit)
+	} else {
+		visit(r.member())
+	}
 }
 
 // member is the row's subject, else its principal.
 func (r *Reader) member() Name {
-	if r.root.hasSubject() {
+	if r.root.namesMember() {
 		subject := r.root.subject()
 		if subject.Kind != "" || len(r.root.failures) > 0 || r.root.kind != nil {
 			return subject
@@ -108,9 +124,11 @@ func (r *Reader) give(naming, granting *annotated, inactive bool) {
 	if key == "" {
 		return
 	}
-	given := Given{Resource: Resource{naming.resource.Tap, key}}
-	if !inactive {
-		given.Grant = granting.grant()
-	}
-	r.facts.Given = append(r.facts.Given, given)
+	granting.eachSubject(func(subject Name) {
+		given := Given{Resource: Resource{naming.resource.Tap, key}}
+		if !inactive {
+			given.Grant = granting.grant(subject)
+		}
+		r.facts.Given = append(r.facts.Given, given)
+	})
 }

@@ -25,7 +25,7 @@ func accessOf(is *plugin.Annotations) (found tableplan.AccessFields) {
 	add(is.GuestWhen != nil, tableplan.AccessGuestWhen, details{Values: is.GuestWhen})
 	add(is.MemberOf != "", tableplan.AccessMemberOf, details{PrincipalKind: is.MemberOf})
 	add(is.Manager, tableplan.AccessManager, details{})
-	add(is.Grants, tableplan.AccessGrants, details{})
+	add(is.Grants, tableplan.AccessGrants, details{PrincipalKind: is.Subject.Details})
 	add(is.Resource != nil, tableplan.AccessResource, details{Tap: resource.Tap})
 	add(is.Subject.On, tableplan.AccessSubject, details{PrincipalKind: is.Subject.Details})
 	add(is.Kind != nil, tableplan.AccessKind, details{Map: is.Kind})
@@ -33,7 +33,9 @@ func accessOf(is *plugin.Annotations) (found tableplan.AccessFields) {
 	add(is.Discoverable, tableplan.AccessDiscoverable, details{})
 	add(is.ExpiresAt, tableplan.AccessExpiresAt, details{})
 	add(is.Owner.On, tableplan.AccessOwner, details{Managers: is.Owner.Details.Managers})
-	add(is.Parent != nil, tableplan.AccessParent, details{Tap: parent.Tap, UnlessOwnGrants: parent.Inherit == "unless_own_grants"})
+	add(is.Parent != nil, tableplan.AccessParent, details{
+		Tap: parent.Tap, UnlessOwnGrants: parent.Inherit == "unless_own_grants", Narrowed: parent.Inherit == narrowedByOwnGrants,
+	})
 	add(is.Visibility != nil, tableplan.AccessVisibility, details{Map: is.Visibility})
 	return found
 }
@@ -43,8 +45,10 @@ var (
 		tableplan.AccessPrincipal, tableplan.AccessPrincipalRef, tableplan.AccessInactiveWhen, tableplan.AccessGuestWhen,
 		tableplan.AccessMemberOf, tableplan.AccessManager,
 	}
-	allowedOnLists = []tableplan.AccessAnnotation{tableplan.AccessPrincipalRef, tableplan.AccessMemberOf, tableplan.AccessOwner, tableplan.AccessParent}
-	onlyOnce       = []tableplan.AccessAnnotation{
+	allowedOnLists = []tableplan.AccessAnnotation{
+		tableplan.AccessPrincipalRef, tableplan.AccessMemberOf, tableplan.AccessSubject, tableplan.AccessOwner, tableplan.AccessParent,
+	}
+	onlyOnce = []tableplan.AccessAnnotation{
 		tableplan.AccessPrincipal, tableplan.AccessResource, tableplan.AccessKind, tableplan.AccessLevel,
 		tableplan.AccessDiscoverable, tableplan.AccessExpiresAt,
 	}
@@ -52,10 +56,21 @@ var (
 
 func isPrincipal(f *field) bool { return f.is.Principal != "" }
 
+// scalars reports whether the field is an array of scalars.
+func (f *field) scalars() bool { return f.items != nil && f.items.Kind.Scalar() }
+
+// grants reports whether the field is marked x-accessGrants, as an array of scalars may be on its items.
+func (f *field) grants() bool { return f.is.Grants || f.scalars() && f.items.is.Grants }
+
+// listsSubjects reports whether an annotation makes the field a list of members, or of those whom one grant is for.
+func (f *field) listsSubjects(a tableplan.AccessAnnotation) bool {
+	return a == tableplan.AccessSubject && f.scalars() && !f.grants()
+}
+
 // embeddedPrincipal reports whether an annotation is about a principal that the record only embeds,
 // as when an issue's author has the definition of the users tap.
 func (t *tap) embeddedPrincipal(f *field, a tableplan.AccessAnnotation) bool {
-	if !slices.Contains(aboutPrincipals, a) {
+	if !slices.Contains(aboutPrincipals, a) && !f.listsSubjects(a) {
 		return false
 	}
 	for around := range f.parent.outwards {
@@ -78,10 +93,10 @@ func (t *tap) findAccess() {
 	}
 	access := tableplan.Access{Model: t.plugin.VisibilityModel, Fields: t.accessFields(t.record)}
 	for f := range t.record.everywhere {
-		if f.items == nil || f.items.Kind.Scalar() && !f.is.Grants {
+		if f.items == nil || f.scalars() && !f.grants() {
 			continue
 		}
-		array := tableplan.AccessArray{Array: tableplan.Array{Ref: tableplan.Ref{Source: f.path}}, Grants: f.is.Grants, Fields: t.elementAccess(f)}
+		array := tableplan.AccessArray{Array: tableplan.Array{Ref: tableplan.Ref{Source: f.path}}, Grants: f.grants(), Fields: t.elementAccess(f)}
 		switch {
 		case !array.Grants && len(array.Fields) == 0:
 		case len(f.path) == 0 || len(f.from(t.record)) > len(f.path):
@@ -114,7 +129,7 @@ func (t *tap) accessFields(top *field) (found tableplan.AccessFields) {
 	}
 	for _, f := range candidates {
 		annotations := accessOf(&f.is)
-		if f.items != nil && f.items.Kind.Scalar() {
+		if f.scalars() {
 			annotations = append(annotations, accessOf(&f.items.is)...)
 		}
 		for _, a := range annotations {
@@ -139,13 +154,16 @@ func (t *tap) accessFields(top *field) (found tableplan.AccessFields) {
 // suits refuses an annotation on a field of the wrong type, and reports whether it is one to list as a field.
 func (t *tap) suits(f *field, a tableplan.AccessField) bool {
 	t.checkTap(f, string(a.Annotation), a.Tap)
-	kind, scalars := f.value().Kind, f.items != nil && f.items.Kind.Scalar()
+	kind, scalars := f.value().Kind, f.scalars()
 	fits, needs := kind.Scalar(), "a scalar"
 	switch {
-	case a.Annotation == tableplan.AccessGrants:
-		fits, needs = scalars || f.items != nil && f.items.Kind == row.Struct, "an array of objects with declared fields, or of user IDs"
-	case a.Annotation == tableplan.AccessSubject && f.is.Grants && scalars:
+	case a.Annotation == tableplan.AccessGrants && fits && len(f.from(t.record)) > len(f.path):
+		t.refuse(f, "x-accessGrants is on %s, which is a scalar inside an array; put it on the array, and mark this field x-accessSubject", f)
 		return false
+	case a.Annotation == tableplan.AccessGrants:
+		fits, needs = fits || scalars || f.items != nil && f.items.Kind == row.Struct, "an ID, an array of IDs, or an array of objects with declared fields"
+	case a.Annotation == tableplan.AccessSubject && f.grants() && (fits || scalars):
+		return false // it only gives the kind of those grants
 	case a.Annotation == tableplan.AccessDiscoverable:
 		fits, needs = kind == row.Boolean, "a boolean"
 	case a.Annotation == tableplan.AccessExpiresAt:
@@ -156,7 +174,7 @@ func (t *tap) suits(f *field, a tableplan.AccessField) bool {
 	if !fits {
 		t.refuse(f, "%s needs %s, and %s is %s; change its type, or move the annotation", a.Annotation, needs, f, kindText(f.Kind))
 	}
-	return fits && a.Annotation != tableplan.AccessGrants
+	return fits && (a.Annotation != tableplan.AccessGrants || f.items == nil)
 }
 
 // uses reports whether the row, or an element that is no grant, has an annotation.
@@ -201,6 +219,7 @@ func (t *tap) isResourceOf(other *tap) bool {
 func (t *tap) findRoles(anchors bool) {
 	access, declared := &t.plan.Access, t.declared.Access.Roles
 	principals, memberships := uses(access, tableplan.AccessPrincipal), uses(access, tableplan.AccessMemberOf)
+	memberships = memberships || t.accessObject(t.record, access.Fields).listsOwnMembers()
 	grants, agrees := uses(access, tableplan.AccessResource), true
 	for _, role := range []struct {
 		name      string

@@ -77,7 +77,7 @@ func doubtAnnotations(d *schema.Document) (warnings plugin.Problems) {
 		}
 	}
 	for _, m := range d.Unreached() {
-		if (ours(m.Key) || m.Key == formerlyAnnotation || m.Key == columnAnnotation) && !switchedOff(m) && !slices.Contains(narrowing, m.Key) {
+		if (ours(m.Key) || m.Key == formerlyAnnotation || m.Key == columnAnnotation) && !switchedOff(m) && !takesAway(d, m) {
 			warnings.Add(m.Value.Parent().Place(), unreached, m.Key)
 		}
 	}
@@ -89,9 +89,19 @@ const unreached = "%s has no effect inside JSON, a map or a condition; put it on
 // narrowing has the annotations that take access away. To ignore one would open rows to the wrong readers.
 var narrowing = []string{"x-accessInactiveWhen", "x-accessGuestWhen", "x-accessExpiresAt", "x-accessLevel", "x-accessDiscoverable"}
 
+// takesAway reports whether an annotation is among those, or is one of the two halves of narrowed_by_own_grants.
+func takesAway(d *schema.Document, m document.Member) bool {
+	narrows := func(m document.Member) bool {
+		is, _ := decodeAnnotations(m)
+		return is.Parent != nil && is.Parent.Inherit == narrowedByOwnGrants
+	}
+	return slices.Contains(narrowing, m.Key) || narrows(m) ||
+		m.Key == string(tableplan.AccessGrants) && !switchedOff(m) && slices.ContainsFunc(d.Annotations(), narrows)
+}
+
 func refuseUnreached(d *schema.Document) (problems plugin.Problems) {
 	for _, m := range d.Unreached() {
-		if slices.Contains(narrowing, m.Key) {
+		if takesAway(d, m) {
 			problems.Add(m.Value.Parent().Place(), unreached, m.Key)
 		}
 	}

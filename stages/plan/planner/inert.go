@@ -35,7 +35,11 @@ func (t *tap) doubtAccess() {
 		case !a.gone() && !t.effective[namedAnnotation{a.Name, a.says.Annotation}]:
 			why = "it describes a principal that the record only embeds; give such principals a tap of their own"
 		}
-		if why != "" {
+		switch {
+		case why != "" && !a.embedded && a.listsSubjects(a.says.Annotation):
+			t.refuse(a.field, "x-accessSubject is on the list %s, which is part of no grant and no membership; add x-accessGrants if they may read the row, "+
+				"or mark the ID of their group x-accessPrincipal or x-accessMemberOf", a.field)
+		case why != "":
 			t.warn(a.field, "%s has no effect on %s, since %s", a.says.Annotation, a.field, why)
 		}
 	}
@@ -45,6 +49,32 @@ func (t *tap) doubtAccess() {
 type accessObject struct {
 	tableplan.AccessFields
 	isGrant bool // an element of an x-accessGrants array
+	// lists is how many of its subjects are lists.
+	lists int
+}
+
+// accessObject describes the record, or the items of an array.
+func (t *tap) accessObject(top *field, fields tableplan.AccessFields) accessObject {
+	o := accessObject{AccessFields: fields}
+	for _, a := range t.annotated {
+		if a.object == top && !a.embedded && a.listsSubjects(a.says.Annotation) {
+			o.lists++
+		}
+	}
+	return o
+}
+
+// listsOwnMembers reports whether the object is a group whose lists of subjects are its members.
+func (o accessObject) listsOwnMembers() bool {
+	return o.lists > 0 && o.principal() && o.One(tableplan.AccessPrincipal).PrincipalKind != "user"
+}
+
+// namesMember reports whether the object has a subject that joins the groups which it names.
+func (o accessObject) namesMember() bool {
+	if o.listsOwnMembers() {
+		return len(o.All(tableplan.AccessSubject)) > o.lists
+	}
+	return o.subject()
 }
 
 func (o accessObject) has(annotations ...tableplan.AccessAnnotation) bool {
@@ -75,12 +105,12 @@ func partsOfElement(root, e accessObject) (own, ofRoot parts) {
 	ofRoot.names = !e.isGrant && !e.resource() && e.subject()
 
 	parents := root.All(tableplan.AccessMemberOf)
-	listsMembers := root.groups() && !root.subject() &&
+	listsMembers := root.groups() && !root.namesMember() &&
 		(!root.principal() || len(parents) == 1 && slices.Equal(parents[0].Source, root.One(tableplan.AccessPrincipal).Source))
 	own.joins = e.groups() && (e.subject() || e.principal() || root.subject() || root.principal())
 	ofRoot.joins = listsMembers && e.subject() && !e.groups() && !e.isGrant
 	own.member = e.subject() && e.groups() || ofRoot.joins
-	ofRoot.member = e.groups() && !e.subject() && !e.principal() && root.subject()
+	ofRoot.member = e.groups() && !e.subject() && !e.principal() && root.namesMember()
 	own.expires = own.joins || ofRoot.joins
 	ofRoot.expires = own.expires
 	return own, ofRoot
@@ -89,9 +119,10 @@ func partsOfElement(root, e accessObject) (own, ofRoot parts) {
 func partsOfRoot(root accessObject, arrays []tableplan.AccessArray) parts {
 	p := parts{describes: root.principal(), gives: root.resource() && root.subject(), member: root.groups() && root.subject()}
 	p.names, p.joins = p.gives, root.groups() && (root.subject() || root.principal())
-	p.expires = p.joins
+	p.gives = p.gives || root.has(tableplan.AccessGrants) && !root.has(tableplan.AccessSubject)
+	p.member, p.expires = p.member || root.listsOwnMembers(), p.joins || root.listsOwnMembers()
 	for _, array := range arrays {
-		_, more := partsOfElement(root, accessObject{array.Fields, array.Grants})
+		_, more := partsOfElement(root, accessObject{AccessFields: array.Fields, isGrant: array.Grants})
 		p.gives, p.names, p.joins = p.gives || more.gives, p.names || more.names, p.joins || more.joins
 		p.member, p.expires = p.member || more.member, p.expires || more.expires
 	}
@@ -101,7 +132,7 @@ func partsOfRoot(root accessObject, arrays []tableplan.AccessArray) parts {
 // whyInert says why an annotation has no effect, and what to do. It is empty for one that has.
 func (t *tap) whyInert(a annotatedField) string {
 	access := &t.plan.Access
-	root := accessObject{AccessFields: access.Fields}
+	root := t.accessObject(t.record, access.Fields)
 	o, p := root, partsOfRoot(root, access.Arrays)
 	switches := access.Anchored || slices.ContainsFunc([]tableplan.AccessAnnotation{
 		tableplan.AccessPrincipal, tableplan.AccessMemberOf, tableplan.AccessResource,
@@ -111,7 +142,7 @@ func (t *tap) whyInert(a annotatedField) string {
 		if i < 0 {
 			return "" // the array is refused
 		}
-		o = accessObject{access.Arrays[i].Fields, access.Arrays[i].Grants}
+		o = accessObject{AccessFields: access.Arrays[i].Fields, isGrant: access.Arrays[i].Grants}
 		p, _ = partsOfElement(root, o)
 		switches = p.gives || p.names || p.expires || p.describes && o.has(tableplan.AccessPrincipal, tableplan.AccessPrincipalRef, tableplan.AccessManager, tableplan.AccessGuestWhen) ||
 			o.has(tableplan.AccessOwner, tableplan.AccessParent, tableplan.AccessVisibility)
@@ -148,7 +179,7 @@ func (t *tap) whyInert(a annotatedField) string {
 // reachesCrowds reports whether the object's subject can be a domain or anyone.
 func (o accessObject) reachesCrowds() bool {
 	var kinds []string
-	for _, f := range slices.Concat(o.All(tableplan.AccessSubject), o.All(tableplan.AccessKind)) {
+	for _, f := range slices.Concat(o.All(tableplan.AccessSubject), o.All(tableplan.AccessGrants), o.All(tableplan.AccessKind)) {
 		kinds = slices.AppendSeq(append(kinds, f.PrincipalKind), maps.Values(f.Map))
 	}
 	return slices.Contains(kinds, "domain") || slices.Contains(kinds, "anyone")

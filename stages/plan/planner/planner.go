@@ -60,7 +60,8 @@ func Plan(p *plugin.Plugin, o Options) (*Result, error) {
 	r.each((*tap).findMessageFields, (*tap).findWhere, (*tap).doubtSharedKeys)
 	r.nameTables()
 	r.each((*tap).keepSlots, (*tap).checkColumnNames, (*tap).findIdentity, (*tap).findAccess, (*tap).findEmbeds)
-	r.each((*tap).publishForeignKeys, (*tap).decideAudience, (*tap).findStaleness, (*tap).checkOverlay, (*tap).doubtAccess, (*tap).doubtFilter)
+	r.each((*tap).publishForeignKeys, (*tap).decideAudience, (*tap).findOpenTo, (*tap).findStaleness, (*tap).checkOverlay, (*tap).doubtAccess, (*tap).doubtFilter)
+	r.each((*tap).checkNarrowing)
 	if len(r.problems) > 0 {
 		return nil, byTap(r.problems).In(p.File).Err()
 	}

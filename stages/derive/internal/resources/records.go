@@ -19,6 +19,9 @@ type tap struct {
 	events, canParent bool
 	// listed says that its rows open one by one, and so are in access.openings.
 	listed bool
+	// narrows and underNarrowing are as the scope says, and openTo has the tokens of its access.openTo.
+	narrows, underNarrowing bool
+	openTo                  []string
 	// parents has the taps of its connection whose rows can be parents, by name.
 	parents map[string]*tap
 	seed    uint64
@@ -53,7 +56,10 @@ type record struct {
 }
 
 // flags is what a row that can be a parent means for the rows below it.
-type flags struct{ open, hasGrants, restricted bool }
+type flags struct {
+	open, hasGrants, restricted bool
+	gates                       int
+}
 
 // listing is a row's place in the list of a subject or a parent.
 type listing struct {
@@ -68,6 +74,7 @@ const unlisted = -1
 type parentLink struct {
 	listing
 	unlessOwnGrants bool
+	gate            int
 }
 
 // describe makes this the record of a row. Its listings are in part 0 if they are to be in any.
@@ -82,20 +89,25 @@ func (c *record) describe(t *tap, r *facts.Row, gone bool) {
 		return
 	}
 	if t.canParent {
-		c.flags = flags{open: !r.Closed, hasGrants: len(r.Grants) > 0, restricted: r.Restricted}
+		c.flags = flags{open: !r.Closed, hasGrants: len(r.Grants)+len(t.openTo) > 0, restricted: r.Restricted, gates: len(r.Gates)}
 	}
 	for i := range r.Grants {
 		if g := &r.Grants[i]; g.Opens() {
-			l := listing{g.Subject.Token(), facts.Never, partIf(t.listed)}
+			l := listing{g.Subject.Token(), facts.Never, partIf(t.listed && !ownGated(t.Tap, r))}
 			if g.Expires {
 				l.expiresAt = g.ExpiresAt
 			}
 			c.grants = append(c.grants, l)
 		}
 	}
+	for _, subject := range t.openTo {
+		if !r.Closed {
+			c.grants = append(c.grants, listing{subject, facts.Never, partIf(t.listed)})
+		}
+	}
 	for _, p := range r.Parents {
 		if t.parents[p.Tap] != nil {
-			c.parents = append(c.parents, parentLink{listing{p.Token(), facts.Never, partIf(t.listed && inherits(t.Tap, r, p))}, p.UnlessOwnGrants})
+			c.parents = append(c.parents, parentLink{listing{p.Token(), facts.Never, partIf(t.listed && inherits(t.Tap, r, p))}, p.UnlessOwnGrants, p.Gate})
 		}
 	}
 }
@@ -125,6 +137,7 @@ func newRecords(w *scope.Workspace, stored *state.Map) *records {
 		for _, t := range c.Taps {
 			known := &tap{
 				Tap: t, events: t.Plan.DataKind == tableplan.Event, canParent: t.Parent && t.Resource(), listed: t.Plan.Access.Anchored,
+				narrows: t.Narrows(), underNarrowing: t.UnderNarrowing(), openTo: facts.OpenTo(&t.Plan.Access),
 				parents: parents, seed: xxh3.HashString(t.ID),
 			}
 			if all.taps[t] = known; known.canParent {
@@ -141,12 +154,17 @@ func (all *records) get(id rowID, c *record) {
 	if len(v) == 0 {
 		return
 	}
-	v.Flags(&c.open, &c.hasGrants, &c.restricted)
+	var gated bool
+	if v.Flags(&c.open, &c.hasGrants, &c.restricted, &gated); gated {
+		c.gates = int(v.Number())
+	}
 	c.given, c.latest = v.Number(), v.Number()
 	c.grants = state.List(&v, c.grants, func() listing { return listing{v.Text(), facts.Never - v.Number(), v.Number()} })
 	c.parents = state.List(&v, c.parents, func() parentLink {
 		p := parentLink{listing: listing{v.Text(), facts.Never, v.Number()}}
-		v.Flags(&p.unlessOwnGrants)
+		if v.Flags(&p.unlessOwnGrants, &gated); gated {
+			p.gate = int(v.Number())
+		}
 		return p
 	})
 	c.gives = state.List(&v, c.gives, func() rowID { return rowID{Hi: uint64(v.Number()), Lo: uint64(v.Number())} })
@@ -158,7 +176,9 @@ func (all *records) set(id rowID, c *record) {
 		return
 	}
 	v := all.value[:0]
-	v.AddFlags(c.open, c.hasGrants, c.restricted)
+	if v.AddFlags(c.open, c.hasGrants, c.restricted, c.gates > 0); c.gates > 0 {
+		v.AddNumber(int64(c.gates))
+	}
 	v.AddNumber(c.given)
 	v.AddNumber(c.latest)
 	state.AddList(&v, c.grants, func(l listing) {
@@ -169,7 +189,9 @@ func (all *records) set(id rowID, c *record) {
 	state.AddList(&v, c.parents, func(p parentLink) {
 		v.AddText(p.name)
 		v.AddNumber(p.part)
-		v.AddFlags(p.unlessOwnGrants)
+		if v.AddFlags(p.unlessOwnGrants, p.gate > 0); p.gate > 0 {
+			v.AddNumber(int64(p.gate))
+		}
 	})
 	state.AddList(&v, c.gives, func(id rowID) {
 		v.AddNumber(int64(id.Hi))

@@ -44,6 +44,9 @@ func (s *Set) Put(t *scope.Tap, r *facts.Row, gone bool) {
 	s.writeGrants(t, r)
 
 	tap, old, now := s.records.taps[t], &s.old, &s.now
+	if tap.narrows {
+		s.writeGates(t, r)
+	}
 	id := tap.sourceID(r)
 	s.records.get(id, old)
 	now.describe(tap, r, gone)
@@ -73,16 +76,22 @@ func (s *Set) writeResource(t *scope.Tap, r *facts.Row, gone bool) {
 		switch {
 		case inherits(t, r, parent):
 			s.inherits = append(s.inherits, parent.Token())
-		case !r.Closed && !r.Restricted:
+		case parent.UnlessOwnGrants && !r.Closed && !r.Restricted:
 			s.fallsBack = append(s.fallsBack, parent.Token())
 		}
 	}
-	from := s.accessFrom(!r.Closed && (len(r.Grants) > 0 || t.Granted))
+	from := s.accessFrom(!r.Closed && (len(r.Grants)+len(t.Plan.Access.OpenTo) > 0 || t.Granted))
+	if gated(t, r) {
+		from = tables.Narrowed
+	}
 	s.out.Row().Text(r.Key).Long(r.Version).Bool(!r.Closed).Text(first.Tap, first.Key, from).Texts(s.inherits).Texts(s.fallsBack).Text(r.Withheld)
 }
 
 // inherits reports whether a row has a parent's access, whatever other taps say of it.
 func inherits(t *scope.Tap, r *facts.Row, parent facts.Parent) bool {
+	if parent.Gate > 0 && gated(t, r) {
+		return false
+	}
 	return !r.Closed && (!parent.UnlessOwnGrants || !r.Restricted && !t.Granted)
 }
 
@@ -139,11 +148,17 @@ func (s *Set) Flush() {
 		}
 		s.writeParentGrants(p.tap, p.Key, p.Key, s.old.grants)
 	}
+	var underNarrowing []*parent
 	for _, p := range s.tree.changed() {
+		if p.tap.underNarrowing {
+			underNarrowing = append(underNarrowing, p)
+			continue
+		}
 		s.out.Begin(tables.Ancestors, p.tap.Connection, p.Token())
 		if p.named > 0 {
 			s.tree.eachGranted(p, func(r facts.Resource) { s.out.Row().Text(r.Tap, r.Key) })
 		}
 		s.out.End()
 	}
+	s.writeWays(underNarrowing)
 }

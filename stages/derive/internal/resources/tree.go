@@ -30,6 +30,7 @@ type parent struct {
 type edge struct {
 	*parent
 	unlessOwnGrants bool
+	gate            int
 }
 
 // tree is who inherits from whom. In spite of its name it may have cycles, and rows with several parents.
@@ -84,7 +85,7 @@ func (t *tree) putEvent(of *tap, r *facts.Row, event *record) {
 	}
 	t.now = record{parents: event.parents, given: t.old.given}
 	if event.open || r.Closed { // else it is gone
-		t.now.flags, t.now.latest = flags{event.open, true, event.restricted}, r.Version
+		t.now.flags, t.now.latest = flags{event.open, true, event.restricted, event.gates}, r.Version
 	}
 	t.replace(of, id, &t.old, &t.now)
 }
@@ -134,7 +135,7 @@ func (t *tree) follow(p *parent, c *record) (changed bool) {
 	above := make([]edge, len(c.parents))
 	for i, link := range c.parents {
 		above[i].parent, _ = t.find(p.tap, link.name) // the record names it, so it is there
-		above[i].unlessOwnGrants = link.unlessOwnGrants
+		above[i].unlessOwnGrants, above[i].gate = link.unlessOwnGrants, link.gate
 	}
 	changed = p.flags != c.flags || p.given != (c.given > 0)
 	if p.flags, p.given = c.flags, c.given > 0; slices.Equal(above, p.above) {
@@ -201,6 +202,7 @@ func (t *tree) changed() []*parent {
 }
 
 // eachGranted visits the rows with grants whose access a parent has: itself, and those it inherits from.
+// No row above it may narrow.
 func (t *tree) eachGranted(start *parent, visit func(facts.Resource)) {
 	t.walk++
 	for stack := []*parent{start}; len(stack) > 0; {

@@ -146,7 +146,7 @@ func (r *run) expires() bool {
 		return false
 	}
 	a := &r.plan.Access
-	return a.Staleness() > 0 && (len(a.Fields) > 0 || len(a.Arrays) > 0 || a.Audience != tableplan.Nobody)
+	return a.Staleness() > 0 && (len(a.Fields) > 0 || len(a.Arrays) > 0 || a.OneAudience())
 }
 
 func (r *run) loadEnd(unread []record.Unread, idle bool) record.LoadEnd {
