@@ -8,6 +8,7 @@ import (
 	"os"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
@@ -98,10 +99,13 @@ func TestQueryAndAccessCheckAgreeWithTheModel(t *testing.T) {
 		e.apply(derivetest.Docs)
 		e.apply(derivetest.Hub)
 		org := derivetest.NewOrg(11)
-		for _, count := range []int{150, 30, 30} {
+		for _, count := range []int{200, 40, 40} {
 			e.change(org.Change(count))
 			for _, reader := range derivetest.Readers {
 				if got, want := e.column(reader, derivetest.Probe), org.Seen(reader); !slices.Equal(got, want) {
+					t.Errorf("%s sees\n%v\nand not\n%v", reader, got, want)
+				}
+				if got, want := e.column(reader, derivetest.ShapesProbe), org.SeenOfShapes(reader); !slices.Equal(got, want) {
 					t.Errorf("%s sees\n%v\nand not\n%v", reader, got, want)
 				}
 				for _, key := range derivetest.Keys("files") {
@@ -118,7 +122,7 @@ func TestQueryAndAccessCheckAgreeWithTheModel(t *testing.T) {
 func TestTheManualsExamplesOpenWhatTheySay(t *testing.T) {
 	examples := []struct {
 		records     [][2]string
-		table, open string
+		table, open string // to r, and after commas to agent and admin
 	}{
 		{[][2]string{
 			{"users", `{"id": "u", "primaryEmail": "r@x.test", "groups": ["g"]}`},
@@ -136,6 +140,24 @@ func TestTheManualsExamplesOpenWhatTheySay(t *testing.T) {
 			{"channels", `{"id": "a", "isPrivate": false} {"id": "b", "isPrivate": true, "members": ["u"]} {"id": "c", "isPrivate": true}`},
 			{"messages", `{"id": "1", "channel": "a"} {"id": "2", "channel": "b"} {"id": "3", "channel": "c"}`},
 		}, "messages", "1 2"},
+		{[][2]string{
+			{"users", `{"accountId": "u", "email": "r@x.test"}`}, {"groups", `{"id": "staff", "members": ["u"]} {"id": "hr", "members": []}`},
+			{"spaces", `{"id": "1"} {"id": "2"}`},
+			{"space_permissions", `{"id": "a", "spaceId": "1", "principal": {"type": "group", "id": "staff"}, "operation": {"key": "read"}}
+				{"id": "b", "spaceId": "2", "principal": {"type": "group", "id": "staff"}, "operation": {"key": "export"}}`},
+			{"pages", `{"id": "home", "spaceId": "1"} {"id": "below", "spaceId": "1", "parentId": "pay"}
+				{"id": "mine", "spaceId": "1", "parentId": "home", "restrictions": {"user": {"results": [{"accountId": "u"}]}, "group": {"results": []}}}
+				{"id": "pay", "spaceId": "1", "parentId": "home", "restrictions": {"group": {"results": [{"id": "hr"}]}}}
+				{"id": "draft", "spaceId": "1", "parentId": "mine"}
+				{"id": "elsewhere", "spaceId": "2", "restrictions": {"user": {"results": [{"accountId": "u"}]}}}`},
+		}, "pages", "draft home mine"},
+		{[][2]string{
+			{"users", `{"id": 1, "email": "r@x.test", "role": "end-user"} {"id": 2, "email": "agent@x.test", "role": "agent"}
+				{"id": 3, "email": "admin@x.test", "role": "admin"}`},
+			{"group_memberships", `{"id": 1, "user_id": 2, "group_id": 5}`},
+			{"tickets", `{"id": 1, "requester_id": 1, "group_id": 5} {"id": 2, "requester_id": 9}`},
+			{"comments", `{"id": 1, "ticket_id": 1, "public": true} {"id": 2, "ticket_id": 1, "public": false} {"id": 3, "ticket_id": 2, "public": true}`},
+		}, "comments", "1, 1 2, 1 2 3"},
 	}
 	withEmbedded(t, func(e embedded) {
 		manual, err := os.ReadFile("../../docs/access.md")
@@ -146,21 +168,26 @@ func TestTheManualsExamplesOpenWhatTheySay(t *testing.T) {
 			for _, load := range example.records {
 				e.send(slug+"."+load[0], false, regexp.MustCompile(`\}\s+\{`).ReplaceAll([]byte(load[1]), []byte("}\n{")))
 			}
-			got := e.column("r@x.test", "SELECT string_agg(id::text, ' ' ORDER BY id) FROM "+slug+"."+example.table)
-			if got[0] != example.open {
-				t.Errorf("example %d opens %q, want %q", i+1, got[0], example.open)
+			var got []string
+			for _, reader := range []string{"r@x.test", "agent@x.test", "admin@x.test"}[:1+strings.Count(example.open, ",")] {
+				got = append(got, e.column(reader, "SELECT string_agg(id::text, ' ' ORDER BY id) FROM "+slug+"."+example.table)...)
+			}
+			if strings.Join(got, ", ") != example.open {
+				t.Errorf("example %d opens %q, want %q", i+1, got, example.open)
 			}
 		}
 	})
 }
 
-// pluginOf makes a plugin of the properties of each tap.
+// pluginOf makes a plugin of the properties of each tap, and of each key TAP.access.
 func (e embedded) pluginOf(slug string, properties []byte) []byte {
 	var byTap map[string]any
 	e.check(yaml.Unmarshal(properties, &byTap))
 	var taps []any
 	for name, fields := range byTap {
-		taps = append(taps, map[string]any{"name": name, "schema": map[string]any{"type": "object", "properties": fields}})
+		if !strings.HasSuffix(name, ".access") {
+			taps = append(taps, map[string]any{"name": name, "access": byTap[name+".access"], "schema": map[string]any{"type": "object", "properties": fields}})
+		}
 	}
 	text, err := json.Marshal(map[string]any{"slug": slug, "taps": taps})
 	e.check(err)

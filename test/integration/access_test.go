@@ -59,7 +59,7 @@ func TestReadersSeeWhatTheyCouldOpenInTheSource(t *testing.T) {
 	}
 	t.Run("random organisations", func(t *testing.T) {
 		org, client := derivetest.NewOrg(3), c.Client()
-		for round, count := range []int{150, 40} {
+		for round, count := range []int{200, 50} {
 			for _, change := range org.Change(count) {
 				record := &kgo.Record{Topic: c.Topic(change.Connection, change.Tap), Key: []byte(change.Key), Value: change.Value}
 				harness.Check(t, client.ProduceSync(t.Context(), record).FirstErr())
@@ -68,6 +68,8 @@ func TestReadersSeeWhatTheyCouldOpenInTheSource(t *testing.T) {
 			for _, reader := range derivetest.Readers[2*round : 2*round+2] {
 				sees(t, reader, derivetest.Probe, org.Seen(reader)...)
 			}
+			reader := derivetest.Readers[2*round]
+			sees(t, reader, derivetest.ShapesProbe, org.SeenOfShapes(reader)...)
 		}
 	})
 	t.Run("the rules follow new taps, with keys of every type", func(t *testing.T) {
