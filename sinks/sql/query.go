@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"strings"
+
+	"github.com/taplake/taplake/sinks/sql/result"
 )
 
 // What SQL calls the two catalogs of a workspace.
@@ -28,6 +30,8 @@ type Query struct {
 	Tables []Table
 	// Policy, if set, gives the rows of each table that the query may see.
 	Policy func(Name) Filter `json:"-"`
+	// Bounds, if set, has the engine write a result.Excerpt in place of the whole answer.
+	Bounds *result.Bounds
 }
 
 // Name is the full name of a table.

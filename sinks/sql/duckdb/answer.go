@@ -75,6 +75,9 @@ func (s *session) pages(ctx context.Context, st *statement, shapes []shape) ([]s
 		columns[i] = fmt.Sprintf("CAST(#%d AS %s) AS c%d", i+1, shape.sql, i)
 	}
 	rows := "SELECT " + strings.Join(columns, ", ") + " FROM query(" + sql.Literal(st.text) + ")"
+	if s.mostRows > 0 {
+		rows = fmt.Sprintf("FROM (%s LIMIT %d)", rows, s.mostRows)
+	}
 	switch {
 	case st.offset > 0:
 		return []string{st.text}, nil

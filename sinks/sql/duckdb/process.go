@@ -88,6 +88,10 @@ func serve(ctx context.Context) error {
 	}
 	s := &session{store: store, scratch: t.Scratch}
 	s.read = s.readIceberg
+	if bounds := t.Query.Bounds; bounds != nil {
+		s.mostRows = bounds.Rows + 1 // one more tells whether there are more
+		return s.run(ctx, t.Query, result.NewExcerpter(os.Stdout, *bounds))
+	}
 	return s.run(ctx, t.Query, result.NewSender(&bounded{os.Stdout, limits.QueryDiskBytes}))
 }
 

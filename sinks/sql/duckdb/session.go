@@ -32,6 +32,8 @@ type session struct {
 	paths       []string // the files that its views read
 	copies      int
 	copiedBytes int64
+	// mostRows, if it is not 0, is where the query stops.
+	mostRows int
 	// forReader says that the query is a reader's, for whom a table has no followed columns.
 	forReader bool
 	// moments and mentions say, by the name of a view, which snapshot and which buckets it needs.
