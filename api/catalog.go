@@ -6,9 +6,6 @@ import (
 	"net/http"
 	"slices"
 
-	"github.com/taplake/taplake/api/finder"
-	"github.com/taplake/taplake/pipeline/runtime/scope"
-	"github.com/taplake/taplake/sinks/search"
 	"github.com/taplake/taplake/stages/publish/catalog"
 )
 
@@ -64,84 +61,4 @@ func catalogRoute[T catalog.Row](name, path, summary string, table catalog.Typed
 func countsHistory[T catalog.Row](item T) bool {
 	table, ok := any(item).(catalog.Table)
 	return ok && table.HistoryOf != nil
-}
-
-// SearchTerms is what to search for.
-type SearchTerms struct {
-	Text       string `query:"q" json:"-" doc:"Words, and phrases in double quotes; a hit has them all"`
-	Connection string `query:"connection" json:"-" doc:"Only in the connection with this name"`
-	Limit      int    `query:"limit" json:"-" doc:"The most hits to return"`
-}
-
-// SearchRequest is a search of rows, and whose rows it reads.
-type SearchRequest struct {
-	SearchTerms
-	As string `query:"as" json:"-" doc:"Find only what this email could open in the source"`
-}
-
-// Hits is the best hits of a search, on a single page.
-type Hits struct {
-	Page[finder.Hit]
-	Pending []string `json:"pending,omitempty" doc:"Tables that were left out, because their index is being built"`
-}
-
-// SearchRows searches the text that x-transformEmbed marks.
-var SearchRows = Route[SearchRequest, Hits]{
-	Name: "searchRows", Method: http.MethodGet, Path: "/api/search", Needs: Query,
-	Summary: "Find rows by their text, the best first",
-	Handle:  searchRows,
-}
-
-// SearchCatalog searches the reader text of tables and columns.
-var SearchCatalog = Route[SearchTerms, Hits]{
-	Name: "searchCatalog", Method: http.MethodGet, Path: "/api/catalog/search", Needs: Read,
-	Summary: "Find tables and columns by their names, titles, descriptions and purposes",
-	Handle:  searchCatalog,
-}
-
-func searchRows(c *Call, in SearchRequest) (Hits, error) {
-	request, err := c.searchRequest(in.SearchTerms)
-	if err != nil {
-		return Hits{}, err
-	}
-	email, err := c.readerEmail(in.As)
-	if err == nil && email != "" {
-		request.Reader, err = c.Access.Reader(c, c.Workspace, email)
-	}
-	if err != nil {
-		return Hits{}, err
-	}
-	hits, pending, err := c.Finder.Search(c, request)
-	return Hits{Page[finder.Hit]{Items: append([]finder.Hit{}, hits...)}, pending}, err
-}
-
-func searchCatalog(c *Call, in SearchTerms) (Hits, error) {
-	request, err := c.searchRequest(in)
-	if err != nil {
-		return Hits{}, err
-	}
-	var only []string
-	if in.Connection != "" {
-		only = []string{in.Connection}
-	}
-	now, err := scope.Read(c, c.DB, c.Taps, c.Workspace, only...)
-	if err != nil {
-		return Hits{}, err
-	}
-	hits := []finder.Hit{}
-	for _, m := range catalog.Search(now, request.Query, request.Limit) {
-		hits = append(hits, finder.Hit{Table: m.SchemaName + "." + m.TableName, Key: m.Column, Snippet: m.Snippet})
-	}
-	return Hits{Page: Page[finder.Hit]{Items: hits}}, nil
-}
-
-func (c *Call) searchRequest(in SearchTerms) (r finder.Request, err error) {
-	r = finder.Request{Workspace: c.Workspace, Connection: in.Connection}
-	if r.Query, err = search.ParseQuery(in.Text); err != nil {
-		return r, Invalid("%v", err)
-	}
-	if _, r.Limit, err = (Paging{Limit: in.Limit}).bounds(); err == nil && in.Connection != "" {
-		_, err = c.findTaps(TapFilter{Connection: in.Connection})
-	}
-	return r, err
 }

@@ -61,6 +61,7 @@ func (f *Finder) hold(ctx context.Context, workspace string, stored control.Sear
 		if err != nil {
 			return nil, err
 		}
+		reader.Succeed(s.reader)
 		s.close()
 		s.reader, s.files = reader, stored.Files
 	}
@@ -118,10 +119,9 @@ const lookEvery = 500 * time.Millisecond
 
 // source is a tap's index, as one search holds it.
 type source struct {
-	tap     *scope.Tap
-	spec    *embeds.Spec
-	index   *search.Reader // nil while it is being built
-	ranking *search.Ranking
+	tap   *scope.Tap
+	spec  *embeds.Spec
+	index *search.Reader // nil while it is being built
 }
 
 func (s *source) table() string { return s.tap.Connection + "." + s.tap.Plan.Main().Name }

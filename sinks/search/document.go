@@ -15,9 +15,11 @@ import (
 
 // The fields of an index.
 const (
-	textField   = "text"
+	textField   = "text"  // words with their positions, for a Query
+	stemField   = "stems" // stems with their counts, for a Question
 	tagField    = "tag"
 	storedField = "stored"
+	partsField  = "parts" // what a Roster has of the document
 )
 
 // Document is what one hit stands for. One with no parts and no tags is not in the index.
@@ -60,7 +62,10 @@ func (d *Document) forIndex() (*document.Document, error) {
 	stored, err := json.Marshal(d)
 	doc := document.NewDocument(d.ID)
 	doc.AddField(document.NewTextFieldCustom(storedField, nil, stored, index.StoreField, noTerms{}))
-	doc.AddField(document.NewTextFieldCustom(textField, nil, []byte(d.Text()), index.IndexField|index.IncludeTermVectors, analyzer{}))
+	doc.AddField(document.NewTextFieldCustom(partsField, nil, d.rosterEntry(), index.StoreField, noTerms{}))
+	text := []byte(d.Text())
+	doc.AddField(document.NewTextFieldCustom(textField, nil, text, index.IndexField|index.IncludeTermVectors, analyzer{}))
+	doc.AddField(document.NewTextFieldCustom(stemField, nil, text, index.IndexField|index.SkipFreqNorm, stemAnalyzer{}))
 	for _, tag := range d.Tags {
 		doc.AddField(document.NewTextFieldWithIndexingOptions(tagField, nil, []byte(tag), index.IndexField|index.SkipFreqNorm))
 	}
@@ -100,6 +105,10 @@ func (analyzer) Analyze(text []byte) analysis.TokenStream {
 		}
 		tokens = append(tokens, analysis.Token{Term: []byte(w.term), Position: position})
 	}
+	return streamOf(tokens)
+}
+
+func streamOf(tokens []analysis.Token) analysis.TokenStream {
 	stream := make(analysis.TokenStream, len(tokens))
 	for i := range tokens {
 		stream[i] = &tokens[i]

@@ -51,9 +51,8 @@ func indexOf(t *testing.T, texts ...string) *Reader {
 }
 
 func ranked(t *testing.T, r *Reader, text string) (ids []string) {
-	ranking := must(r.Rank(t.Context(), must(ParseQuery(text))))
-	for _, more := ranking.Best(); more; _, more = ranking.Best() {
-		ids = append(ids, must(ranking.Next())...)
+	for match, err := range must(must(ParseQuery(text)).Rank(t.Context(), []*Reader{r})) {
+		ids = append(ids, must(match, err).ID)
 	}
 	return ids
 }

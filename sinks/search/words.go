@@ -13,7 +13,7 @@ import (
 )
 
 // Format is the version of an index: its fields, and how text becomes terms.
-const Format = 1
+const Format = 2
 
 // termBytes is how much of a word tells it from others.
 const termBytes = 64
@@ -67,19 +67,35 @@ func classOf(r rune) class {
 // words splits text that is in NFC.
 func words(text string) iter.Seq[word] {
 	return func(yield func(word) bool) {
+		for s := range spans(text) {
+			if !yield(word{termOf(text[s.start:s.end]), s.start, s.end}) {
+				return
+			}
+		}
+	}
+}
+
+// span is the bytes of one word.
+type span struct {
+	start, end int
+	class      class
+}
+
+func spans(text string) iter.Seq[span] {
+	return func(yield func(span) bool) {
 		start, open := 0, separator
 		for i, r := range text {
 			next := classOf(r)
 			if next == mark || next == letter && open == letter {
 				continue
 			}
-			if open != separator && !yield(word{termOf(text[start:i]), start, i}) {
+			if open != separator && !yield(span{start, i, open}) {
 				return
 			}
 			start, open = i, next
 		}
 		if open != separator {
-			yield(word{termOf(text[start:]), start, len(text)})
+			yield(span{start, len(text), open})
 		}
 	}
 }

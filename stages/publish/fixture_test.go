@@ -130,16 +130,25 @@ func (r *fixture) fails(want ...string) {
 	rig.SameLines(r, "failing", got, want...)
 }
 
+// ask starts the text of a search that is a question.
+const ask = "ask: "
+
 // search asks again while an index is pending, since a slow machine may take longer to build one than a search waits.
 func (r *fixture) search(text string) (hits []finder.Hit) {
 	r.Helper()
-	query, err := search.ParseQuery(text)
+	request := finder.Request{Workspace: workspace, Limit: 1000}
+	var err error
+	if question, asked := strings.CutPrefix(text, ask); asked {
+		request.Question, err = search.ParseQuestion(question)
+	} else {
+		request.Query, err = search.ParseQuery(text)
+	}
 	r.Must(err)
 	rig.Eventually(r, "no index is pending", func() bool {
-		var pending []string
-		hits, pending, err = r.finder.Search(r.Context(), finder.Request{Workspace: workspace, Query: query, Limit: 1000})
+		found, err := r.finder.Search(r.Context(), request)
 		r.Must(err)
-		return len(pending) == 0
+		hits = found.Hits
+		return len(found.Pending) == 0
 	})
 	return hits
 }

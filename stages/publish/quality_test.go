@@ -188,6 +188,7 @@ func (m *model) compare(r *fixture) {
 	}
 	r.fails(failing...)
 	r.finds("w3", hits...)
+	r.finds(ask+"where is w3?", hits...)
 }
 
 func newModel() *model { return &model{rand.New(rand.NewPCG(1, 2)), map[string]int{}, map[int]bool{}} }

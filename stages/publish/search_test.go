@@ -163,8 +163,8 @@ func TestAReadersHitsAreFilteredBeforeTheLimit(t *testing.T) {
 	r.Must(err)
 	for _, c := range [][2]string{{"other", "[]"}, {"p", "[{p.t b owl}]"}} {
 		request.Connection = c[0]
-		hits, _, err := r.finder.Search(t.Context(), request)
+		found, err := r.finder.Search(t.Context(), request)
 		r.Must(err)
-		rig.Same(r, "in "+c[0], []string{fmt.Sprint(hits)}, c[1:])
+		rig.Same(r, "in "+c[0], []string{fmt.Sprint(found.Hits)}, c[1:])
 	}
 }

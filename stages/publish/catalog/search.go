@@ -21,7 +21,7 @@ type Match struct {
 
 // Search reads the names, titles, descriptions and purposes in the plans of a workspace. Matches in a
 // name or title come first, and among equals tables come before columns.
-func Search(w *scope.Workspace, q search.Query, limit int) []Match {
+func Search(w *scope.Workspace, q search.Query) []Match {
 	s := &searcher{query: q}
 	for _, t := range listTables(w) {
 		if t.tap != nil {
@@ -31,7 +31,7 @@ func Search(w *scope.Workspace, q search.Query, limit int) []Match {
 		}
 	}
 	slices.SortStableFunc(s.matches, func(a, b Match) int { return cmp.Compare(a.rank, b.rank) })
-	return s.matches[:min(len(s.matches), limit)]
+	return s.matches
 }
 
 type searcher struct {

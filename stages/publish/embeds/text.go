@@ -32,7 +32,7 @@ func (s *Spec) text(root node, children []commitlog.Child) string {
 		for _, item := range s.items(e, root, children) {
 			pieces = appendText(pieces, piece(e, item))
 		}
-		for _, context := range values(root, e.Context) {
+		for _, context := range s.context(root, e.Context) {
 			if len(pieces) > 0 && !slices.Contains(shown, context) {
 				texts, shown = append(texts, context), append(shown, context)
 			}
@@ -61,11 +61,7 @@ func (s *Spec) items(e *tableplan.Embed, root node, children []commitlog.Child) 
 
 // piece is an item's text after its context and label, or empty if it has no text.
 func piece(e *tableplan.Embed, item node) string {
-	read := node.plain
-	if e.Format == tableplan.ADF {
-		read = adfText
-	}
-	text := read(item.get(e.Text))
+	text := textIn(item.get(e.Text), e.Format)
 	if strings.TrimSpace(text) == "" {
 		return ""
 	}
@@ -73,6 +69,43 @@ func piece(e *tableplan.Embed, item node) string {
 		text = label + ": " + text
 	}
 	return strings.Join(append(values(item, e.ItemContext), text), "\n")
+}
+
+// textIn is what a reader sees of a value that is in some format.
+func textIn(n node, format tableplan.EmbedFormat) string {
+	switch format {
+	case tableplan.ADF:
+		return adfText(n)
+	case tableplan.HTML:
+		return n.converted(htmlText).plain()
+	case tableplan.Markdown:
+		return n.converted(markdownText).plain()
+	}
+	return n.plain()
+}
+
+// converted is the node with each of its texts converted by itself.
+func (n node) converted(convert func(string) string) node {
+	if n.text != "" {
+		return node{text: convert(n.text)}
+	}
+	inner := make([]node, len(n.inner))
+	for i := range inner {
+		inner[i] = n.inner[i].converted(convert)
+	}
+	return node{inner: inner}
+}
+
+// context is the text of some fields of a row. One that is embedded itself is read in its format.
+func (s *Spec) context(root node, refs []tableplan.Ref) (texts []string) {
+	for _, ref := range refs {
+		format := tableplan.PlainText
+		if i := slices.IndexFunc(s.Texts, func(e tableplan.Embed) bool { return e.Array == nil && slices.Equal(e.Text.Source, ref.Source) }); i >= 0 {
+			format = s.Texts[i].Format
+		}
+		texts = appendText(texts, textIn(root.get(ref), format))
+	}
+	return texts
 }
 
 func values(n node, refs []tableplan.Ref) (texts []string) {
