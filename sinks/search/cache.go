@@ -25,6 +25,9 @@ const (
 	chunkBytes = 16 << 20
 )
 
+// An index is opened in a folder of the cache, of which its writer, its searches and whoever follows its segments each have one.
+const writingDir, readingDir, followingDir = "writing", "reading", "following"
+
 // File is a file of an index.
 type File struct {
 	Name string `json:"name"`
@@ -32,6 +35,14 @@ type File struct {
 	Sum  string `json:"sum"`
 	// Chunks has the locations of its parts in object storage.
 	Chunks []string `json:"chunks"`
+}
+
+// Chunks lists the locations of all the parts of some files.
+func Chunks(files []File) (locations []string) {
+	for _, f := range files {
+		locations = append(locations, f.Chunks...)
+	}
+	return locations
 }
 
 // Destination is where the chunks of new files go.
@@ -84,6 +95,14 @@ func (c LocalCache) place(ctx context.Context, f File, path string) error {
 		return err
 	}
 	defer out.Close()
+	if err := c.download(ctx, f, out); err != nil {
+		return err
+	}
+	c.keep(f, out)
+	return nil
+}
+
+func (c LocalCache) download(ctx context.Context, f File, out io.Writer) error {
 	hash := xxh3.New()
 	for _, location := range f.Chunks {
 		chunk, err := c.Objects.Get(ctx, location)
@@ -100,7 +119,6 @@ func (c LocalCache) place(ctx context.Context, f File, path string) error {
 	if sumOf(hash) != f.Sum {
 		return fmt.Errorf("%w: %s has other bytes than were stored", ErrLost, f.Name)
 	}
-	c.keep(f, out)
 	return nil
 }
 
@@ -115,7 +133,17 @@ func (c LocalCache) store(ctx context.Context, to Destination, name, path string
 	if err != nil {
 		return File{}, err
 	}
-	f, hash := File{Name: name, Size: info.Size()}, xxh3.New()
+	f, err := upload(ctx, to, File{Name: name, Size: info.Size()}, in)
+	if err != nil {
+		return f, err
+	}
+	c.keep(f, in)
+	return f, os.Remove(path)
+}
+
+// upload gives a file its chunks and its sum.
+func upload(ctx context.Context, to Destination, f File, in io.Reader) (File, error) {
+	hash := xxh3.New()
 	for left := f.Size; left > 0; left -= chunkBytes {
 		chunk := make([]byte, min(left, chunkBytes))
 		if _, err := io.ReadFull(io.TeeReader(in, hash), chunk); err != nil {
@@ -128,8 +156,7 @@ func (c LocalCache) store(ctx context.Context, to Destination, name, path string
 		f.Chunks = append(f.Chunks, location)
 	}
 	f.Sum = sumOf(hash)
-	c.keep(f, in)
-	return f, os.Remove(path)
+	return f, nil
 }
 
 // keep caches a segment once all of it is on disk. A failure only costs a download.
@@ -140,8 +167,8 @@ func (c LocalCache) keep(f File, local *os.File) {
 	}
 }
 
-// keepOnly empties the cache of all but some files. One that stays only costs space.
-func (c LocalCache) keepOnly(files []File) {
+// KeepOnly empties the cache of all but some files. One that stays only costs space.
+func (c LocalCache) KeepOnly(files []File) {
 	entries, _ := os.ReadDir(c.cached(""))
 	for _, entry := range entries {
 		if !slices.ContainsFunc(files, func(f File) bool { return f.Sum == entry.Name() }) {
@@ -151,4 +178,4 @@ func (c LocalCache) keepOnly(files []File) {
 }
 
 // Empty deletes the cached files.
-func (c LocalCache) Empty() { c.keepOnly(nil) }
+func (c LocalCache) Empty() { c.KeepOnly(nil) }

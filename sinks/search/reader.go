@@ -19,12 +19,16 @@ type Reader struct {
 // Read opens an index. Its files are mapped into memory, so it needs the cache no longer. Calls for one
 // cache must not overlap.
 func (c LocalCache) Read(ctx context.Context, files []File) (*Reader, error) {
-	dir := filepath.Join(c.Dir, "reading")
+	return c.readIn(ctx, readingDir, files)
+}
+
+func (c LocalCache) readIn(ctx context.Context, name string, files []File) (*Reader, error) {
+	dir := filepath.Join(c.Dir, name)
 	defer func() { _ = os.RemoveAll(dir) }() // the next call clears it too
 	if err := c.populate(ctx, dir, files); err != nil {
 		return nil, err
 	}
-	c.keepOnly(files)
+	c.KeepOnly(files)
 	opened, err := c.open(dir, nil)
 	if err != nil {
 		return nil, err

@@ -61,8 +61,8 @@ func (w *Writer) readyMerge() (marked bool, err error) {
 // Tidy deletes the cached files that are not among those of an index, and the copies of it that a process left behind
 // when it died before some time.
 func (c LocalCache) Tidy(files []File, before time.Time) {
-	c.keepOnly(files)
-	for _, name := range []string{"writing", "reading"} {
+	c.KeepOnly(files)
+	for _, name := range []string{writingDir, readingDir, followingDir} {
 		dir := filepath.Join(c.Dir, name)
 		if info, err := os.Stat(dir); err != nil || !info.ModTime().Before(before) {
 			continue

@@ -33,7 +33,7 @@ type Writer struct {
 
 // Write opens a private copy of an index. With no files, it starts an empty one.
 func (c LocalCache) Write(ctx context.Context, files []File) (w *Writer, err error) {
-	w = &Writer{local: c, dir: filepath.Join(c.Dir, "writing"), pending: map[string]*Document{}, tagged: map[string][]string{}}
+	w = &Writer{local: c, dir: filepath.Join(c.Dir, writingDir), pending: map[string]*Document{}, tagged: map[string][]string{}}
 	w.remember(files)
 	if err := c.populate(ctx, w.dir, files); err != nil {
 		return nil, err
@@ -145,7 +145,7 @@ func (w *Writer) Save(ctx context.Context, to Destination) ([]File, error) {
 	}
 	files := slices.Collect(maps.Values(copied.files))
 	w.remember(files)
-	w.local.keepOnly(files)
+	w.local.KeepOnly(files)
 	return files, nil
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/search"
+	"github.com/taplake/taplake/sinks/search/vectors"
 	"github.com/taplake/taplake/sinks/tables"
 )
 
@@ -75,7 +76,25 @@ func viewOfTap(ctx context.Context, tx control.Store, id string) (*view, error) 
 	if index := indexes[id]; index.Stamp != "" { // one without is being built again
 		err = json.Unmarshal([]byte(index.Files), &v.index)
 	}
-	return v, err
+	if err != nil {
+		return nil, err
+	}
+	return v, v.readVectors(ctx, tx)
+}
+
+// readVectors adds the files of the tap's vectors to those of its index.
+func (v *view) readVectors(ctx context.Context, tx control.Store) error {
+	stored, err := tx.VectorIndexes.Get(ctx, v.tap.ID)
+	if errors.Is(err, control.ErrNotFound) {
+		return nil
+	} else if err != nil || stored.Stamp == "" { // they are being written again
+		return err
+	}
+	index, err := vectors.Decode(stored.Sets)
+	if err == nil {
+		v.index = append(v.index, index.Files()...)
+	}
+	return err
 }
 
 func findTap(ctx context.Context, tx control.Store, id string) (tap *control.Tap, retired bool, err error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/sinks/keyindex"
 	"github.com/taplake/taplake/sinks/search"
+	"github.com/taplake/taplake/sinks/search/vectors"
 	"github.com/taplake/taplake/sinks/sql"
 )
 
@@ -63,8 +64,17 @@ func (c Caches) clearIndex(ctx context.Context, tapID string, scrubbedAt time.Ti
 	if stored, exists := indexes[tapID]; exists {
 		err = json.Unmarshal([]byte(stored.Files), &files)
 	}
+	if err != nil {
+		return err
+	}
+	cache.Tidy(files, scrubbedAt)
+	embedded, err := c.DB.VectorIndexes.Get(ctx, tapID)
+	if err != nil && !errors.Is(err, control.ErrNotFound) {
+		return err
+	}
+	index, err := vectors.Decode(embedded.Sets)
 	if err == nil {
-		cache.Tidy(files, scrubbedAt)
+		cache.Vectors().KeepOnly(index.Files())
 	}
 	return err
 }

@@ -96,10 +96,13 @@ func (s *step) awaitRetention(ctx context.Context) (waiting string, err error) {
 
 // derived asks each writer that follows the tap to scrub what it holds, and waits until all have.
 func (s *step) derived(ctx context.Context) (waiting string, err error) {
-	writers := []string{tables.WriterID("derive", s.Workspace), tables.WriterID("publish", s.Workspace), control.SearchWriter(s.TapID)}
+	writers := []string{
+		tables.WriterID("derive", s.Workspace), tables.WriterID("publish", s.Workspace), control.SearchWriter(s.TapID), control.VectorWriter(s.TapID),
+	}
 	waits := []string{
 		"derive has yet to take the rows out of the identity and access tables",
 		"publish has yet to count the tap's quality again", "publish has yet to take the rows out of the search index",
+		"publish has yet to take out the rows' vectors",
 	}
 	if !s.State.Asked {
 		return "derive and publish have yet to take the rows out of what they hold", s.ask(ctx, writers)

@@ -87,7 +87,13 @@ func beyondOfTap(ctx context.Context, db *control.DB, e control.Erasure) (beyond
 			beyond = append(beyond, fmt.Sprintf("the salted hashes of the keys of undo %s, until %s has read its backlog or that is reverted", u.ID, name))
 		}
 	}
-	return beyond, err
+	if err != nil {
+		return nil, err
+	}
+	if _, err = db.VectorIndexes.Get(ctx, e.TapID); errors.Is(err, control.ErrNotFound) {
+		return beyond, nil
+	}
+	return append(beyond, fmt.Sprintf("what the embeddings endpoint has kept of the text of %s", name)), err
 }
 
 // places names what each part clears.

@@ -28,7 +28,8 @@ func (p *ripePurge) owns(name iceberg.FileName) bool {
 	if p.Part == control.PurgeTables {
 		return tapOf(name) == p.TapID
 	}
-	return name.Writer == control.SearchWriter(p.TapID) || control.WriterOf(name.Writer, tables.WriterMark(p.Workspace))
+	return name.Writer == control.SearchWriter(p.TapID) || name.Writer == control.VectorWriter(p.TapID) ||
+		control.WriterOf(name.Writer, tables.WriterMark(p.Workspace))
 }
 
 func (c *checkpoint) readPurges(ctx context.Context, db control.Store) error {

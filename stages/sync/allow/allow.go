@@ -90,6 +90,7 @@ func (w Workspace) refuse(what, flag, entry string) error {
 // ownVariables hold taplake's own credentials. Only an entry that spells one out allows it.
 var ownVariables = []string{
 	"TAPLAKE_ADMIN_TOKEN", "TAPLAKE_TOKEN", "TAPLAKE_DATABASE", "TAPLAKE_KAFKA*", "TAPLAKE_TRINO*", "AWS_*", "PGPASSWORD",
+	"TAPLAKE_EMBEDDINGS*",
 }
 
 // Env refuses a variable that may not be read.
