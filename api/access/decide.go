@@ -23,6 +23,7 @@ type decider struct {
 	// audiences has the subjects who open every row of the tap, and of each tap of its parents.
 	audiences map[string][]string
 	invalid   bool
+	sweep     *sweep // nil until a list is decided
 }
 
 // finding is what was found for one row.

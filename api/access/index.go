@@ -81,13 +81,18 @@ func endPart(key []byte, start int) []byte {
 	return binary.LittleEndian.AppendUint32(key, uint32(len(key)-start))
 }
 
-// find gives the values of each live row with a key.
-func (x *index) find(parts ...string) (rows [][]any) {
+// hashOf is the hash of a key, by its parts.
+func hashOf(parts ...string) xxh3.Uint128 {
 	text := make([]byte, 0, 128) // on the stack, for most keys
 	for _, part := range parts {
 		text = endPart(append(text, part...), len(text))
 	}
-	key := xxh3.Hash128(text)
+	return xxh3.Hash128(text)
+}
+
+// find gives the values of each live row with a key.
+func (x *index) find(parts ...string) (rows [][]any) {
+	key := hashOf(parts...)
 	for i, f := range x.files {
 		bucket := f.bucketOf(key)
 		for _, e := range f.entries[f.starts[bucket]:f.starts[bucket+1]] {
@@ -101,8 +106,9 @@ func (x *index) find(parts ...string) (rows [][]any) {
 
 // indexer makes indexes, and keeps their parts.
 type indexer struct {
-	store objects.Store
-	cache cache
+	store      objects.Store
+	cache      cache
+	numberings sync.Map // *numbering by workspace
 }
 
 // listing is the columns and files of one version of a table.
@@ -114,7 +120,7 @@ type listing struct {
 func (x *indexer) open(ctx context.Context, metadata string, l *lookup) (*index, error) {
 	columns := slices.Concat(l.by, l.values)
 	way := strings.Join(columns, " ") + " "
-	listed, err := cached(ctx, &x.cache, way+metadata, func(ctx context.Context) (listing, int, error) { return x.list(ctx, metadata, columns) })
+	listed, err := x.listed(ctx, metadata, columns)
 	if err != nil {
 		return nil, err
 	}
@@ -132,6 +138,11 @@ func (x *indexer) open(ctx context.Context, metadata string, l *lookup) (*index,
 		}
 	}
 	return opened, nil
+}
+
+func (x *indexer) listed(ctx context.Context, metadata string, columns []string) (listing, error) {
+	key := strings.Join(columns, " ") + " " + metadata
+	return cached(ctx, &x.cache, key, func(ctx context.Context) (listing, int, error) { return x.list(ctx, metadata, columns) })
 }
 
 func (x *indexer) list(ctx context.Context, metadata string, columns []string) (l listing, bytes int, err error) {

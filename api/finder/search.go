@@ -84,7 +84,7 @@ func (s *searching) byQuestion(ctx context.Context) ranking {
 	in := s.sources.searchable()
 	indexes := make([]search.Source, len(in))
 	for i, src := range in {
-		indexes[i] = search.Source{Index: src.index}
+		indexes[i] = search.Source{Index: src.index, Open: s.openParts(ctx, src)}
 	}
 	answers, err := s.Question.Ask(ctx, indexes)
 	if err != nil {

@@ -27,12 +27,13 @@ type fixture struct {
 	store   *rig.Faulty // derive's way to the files
 	worker  *workspaceWorker
 	checker *access.Checker
+	lists   map[string]*access.RowList
 	ahead   time.Duration // of the real time, for the worker and the readers
 	memory  int64         // that the next worker's state may take before it spills
 }
 
 func newFixture(t testing.TB, plugins ...string) *fixture {
-	r := &fixture{Rig: lakerig.New(t), memory: limits.DeriveStateBytes}
+	r := &fixture{Rig: lakerig.New(t), memory: limits.DeriveStateBytes, lists: map[string]*access.RowList{}}
 	r.store, r.checker = rig.Wrap(r.Files), access.NewChecker(r.Env, r.Files)
 	r.checker.ReadyBy, r.checker.Now = time.Time{}, r.now
 	r.restart()
@@ -127,6 +128,7 @@ func (r *fixture) decide(email, table, key string) access.Decision {
 	connection, tap, _ := strings.Cut(table, ".")
 	decision, err := reader.Check(r.Context(), connection, tap, key)
 	r.Must(err)
+	r.sweepAgrees(reader, connection, tap)
 	return decision
 }
 

@@ -56,6 +56,7 @@ func (r *fixture) agreesWith(org *derivetest.Org) (opened int) {
 		reader, err := r.checker.Reader(r.Context(), workspace, email)
 		r.Must(err)
 		for _, tap := range sampledTaps {
+			r.sweepAgrees(reader, "docs", tap)
 			for _, key := range derivetest.Keys(tap) {
 				got, err := reader.Check(r.Context(), "docs", tap, key)
 				r.Must(err)
