@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -26,11 +27,13 @@ type Load struct {
 	Keyless     int64             `json:"keyless" doc:"Its records whose key could not be read"`
 	HeldBecause string            `json:"heldBecause,omitempty" doc:"Why it is or was held"`
 	WouldDelete int64             `json:"wouldDelete" doc:"While it is held, the rows that confirming it would delete"`
+	BeganAt     *time.Time        `json:"beganAt" doc:"When its first message was merged. Null if that is not known"`
+	LastAt      *time.Time        `json:"lastAt" doc:"When its latest was, which is its end if it has one"`
 	control.Counts
 }
 
 func loadOf(l control.Load) Load {
-	return Load{l.ID, l.State, l.Full, l.Keyless, l.HeldBecause, l.WouldDelete, l.Counts}
+	return Load{l.ID, l.State, l.Full, l.Keyless, l.HeldBecause, l.WouldDelete, timeOf(l.FirstTime / 1000), timeOf(l.LastTime / 1000), l.Counts}
 }
 
 // LoadWait is a wait for a load that has ended.
@@ -86,6 +89,9 @@ func ruleOnLoad(action string, ruling control.Ruling) func(*Call, control.Tap, L
 		}
 		if load.State != control.LoadHeld {
 			return load, Conflict("load %d of %s is %s, not held; `taplake status` lists the held loads", in.Load, in.TapPath, load.State)
+		}
+		if !tap.Running() { // the ruling would be carried out whenever it runs again
+			return load, Conflict("%s is %s, so load %d stays held; run this again once the tap runs", in.TapPath, stateOf(tap), in.Load)
 		}
 		act := tap.Act(action, fmt.Sprintf("load %d, which was held with %d rows to delete", in.Load, load.WouldDelete))
 		err = c.audited(act, func(tx control.Store) error {

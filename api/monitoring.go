@@ -113,8 +113,12 @@ func (s *Server) gather(ctx context.Context) ([]*dto.MetricFamily, error) {
 	if err != nil {
 		s.Log.Warn("could not read the taps", zap.Error(err)) // the other metrics matter most in an outage
 	}
-	for i, lags := range s.measure(ctx, taps) {
-		s.setGauges(taps[i], lags)
+	lags := s.measure(ctx, taps)
+	for i, tap := range taps {
+		s.setGauges(tap, lags[i])
+	}
+	if err := s.setProblems(ctx, taps, lags); err != nil {
+		s.Log.Warn("could not judge the taps' health", zap.Error(err))
 	}
 	if err := s.setStaleness(ctx, taps); err != nil {
 		s.Log.Warn("could not read how stale the taps are", zap.Error(err))

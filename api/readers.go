@@ -4,6 +4,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/taplake/taplake/api/health"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/stages/plan/planner"
@@ -45,6 +46,9 @@ func (s TapStatus) forReader() any {
 		Quarantine: map[string]int64{}, QuarantineTable: s.QuarantineTable, QuarantineTopic: s.QuarantineTopic,
 		Undeclared: map[string]int64{}, Unfilled: map[string]int64{}, HeldLoads: []Load{}, Access: s.Access,
 		LastError: withoutDetail(s.LastError), LastErrorAt: s.LastErrorAt,
+		Problems: mapped(s.Problems, func(p health.Problem) health.Problem {
+			return health.Problem{Cause: p.Cause, Critical: p.Critical, Message: forOperators}
+		}),
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/taplake/taplake/api/health"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/stages/check"
@@ -25,6 +26,8 @@ type TapStatus struct {
 	Attached   bool   `json:"attached"`
 	Shards     int    `json:"shards"`
 	Lag        []Lag  `json:"lag" doc:"By stage. Null if Kafka does not answer"`
+
+	Problems []health.Problem `json:"problems" doc:"Why it needs attention, the critical ones first. Empty if it needs none"`
 
 	LastCommit      *time.Time       `json:"lastCommit"`
 	Rows            int64            `json:"rows" doc:"Now in the main table"`
@@ -70,30 +73,47 @@ func listStatus(c *Call, in TapsRequest) (Page[TapStatus], error) {
 	if err != nil {
 		return Page[TapStatus]{}, err
 	}
-	moves, err := c.DB.Sources.Next(c)
-	if err != nil {
-		return Page[TapStatus]{}, err
-	}
 	workspace, err := c.Access.Workspace(c, c.Workspace)
 	if err != nil {
 		return Page[TapStatus]{}, err
 	}
-	page := Page[TapStatus]{make([]TapStatus, len(taps.Items)), taps.NextCursor}
-	for i, lags := range c.measure(c, mapped(taps.Items, func(t listedTap) control.Tap { return t.Tap })) {
-		tap, s := taps.Items[i], &page.Items[i]
-		if *s, err = c.statusOf(tap.Tap, lags); err != nil {
-			return page, err
+	lags := c.measure(c, mapped(taps.Items, func(t listedTap) control.Tap { return t.Tap }))
+	statuses, err := c.statusesOf(taps.Items, lags, workspace.Standings)
+	return Page[TapStatus]{statuses, taps.NextCursor}, err
+}
+
+func (c *Call) statusesOf(taps []listedTap, lags [][]Lag, standings map[string]control.Standing) ([]TapStatus, error) {
+	moves, err := c.DB.Sources.Next(c)
+	if err != nil {
+		return nil, err
+	}
+	statuses, facts := make([]TapStatus, len(taps)), make([]health.Facts, len(taps))
+	for i, tap := range taps {
+		s, f := &statuses[i], &facts[i]
+		*f = health.Facts{Tap: tap.Tap, Removed: tap.backlog != nil, Standing: standings[tap.ID]}
+		if f.Shards, err = c.DB.Progress.Get(c, tap.Tap); err != nil {
+			return nil, err
 		}
-		if tap.backlog != nil {
+		if f.Held, err = c.DB.Loads.List(c, tap.Tap, control.LoadFilter{Held: true}); err != nil {
+			return nil, err
+		}
+		if *s, err = c.statusOf(tap.Tap, f.Shards, lags[i], f.Held); err != nil {
+			return nil, err
+		}
+		if f.Removed {
 			s.State, s.Lag = "removed", tap.backlog
 			continue
 		}
-		s.Access = accessOf(workspace.Standings[tap.ID], time.Now())
+		s.Access = accessOf(f.Standing, time.Now())
 		if at := slices.IndexFunc(moves, func(n control.NextSource) bool { return n.TapID == tap.ID }); at >= 0 {
 			s.NextTopic = moves[at].Topic
 		}
 	}
-	return page, c.addMirrors(page.Items)
+	err = c.addMirrors(statuses)
+	for i := 0; i < len(taps) && err == nil; i++ {
+		err = c.judge(&statuses[i], facts[i])
+	}
+	return statuses, err
 }
 
 // listedTap has a backlog only if the tap has left its plugin.
@@ -120,15 +140,7 @@ func (c *Call) backlogsOfRemoved(f TapFilter) (found []listedTap, err error) {
 	return found, err
 }
 
-func (c *Call) statusOf(tap control.Tap, lags []Lag) (s TapStatus, err error) {
-	shards, err := c.DB.Progress.Get(c, tap)
-	if err != nil {
-		return s, err
-	}
-	held, err := c.DB.Loads.List(c, tap, control.LoadFilter{Held: true})
-	if err != nil {
-		return s, err
-	}
+func (c *Call) statusOf(tap control.Tap, shards []control.Progress, lags []Lag, held []control.Load) (s TapStatus, err error) {
 	plan, unfilled, err := c.DB.Plans.Unfilled(c, tap)
 	if err != nil {
 		return s, err

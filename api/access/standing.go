@@ -12,8 +12,8 @@ import (
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 )
 
-// warnAt is the share of access.maxStaleness after which a tap is named as nearly stale.
-const warnAt = 0.5
+// NearlyStale is the share of access.maxStaleness after which a tap is named as nearly stale.
+const NearlyStale = 0.5
 
 // Problem says what of a tap's access is closed, or soon will be. It is empty if all is well.
 func Problem(s control.Standing, now time.Time) string {
@@ -29,10 +29,10 @@ func Problem(s control.Standing, now time.Time) string {
 	case s.UnreadSince != 0 && s.Staleness(now) >= 1:
 		return fmt.Sprintf("a parent is stale and its rows give nothing: it was last read at %s, and the tap's access.maxStaleness is %s; "+
 			"`taplake sync --list` names it", moment(s.UnreadSince), limit)
-	case s.UnreadSince != 0 && s.Staleness(now) > warnAt:
+	case s.UnreadSince != 0 && s.Staleness(now) > NearlyStale:
 		return fmt.Sprintf("a parent goes stale at %s (access.maxStaleness), as it was last read at %s; `taplake sync --list` names it",
 			moment(s.UnreadSince+limit.Milliseconds()), moment(s.UnreadSince))
-	case s.Staleness(now) > warnAt:
+	case s.Staleness(now) > NearlyStale:
 		return fmt.Sprintf("its access goes stale at %s (access.maxStaleness), as it was last read at %s; "+remedy, moment(s.ExpiresAt), moment(s.FreshAt))
 	case s.Withheld > 0:
 		return "some of its rows are withheld, and open and grant nothing: see its held loads, its quarantine and its updates with no ordering value"

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,6 +12,7 @@ import (
 
 	"github.com/taplake/taplake/api"
 	"github.com/taplake/taplake/api/client"
+	"github.com/taplake/taplake/api/health"
 	"github.com/taplake/taplake/cmd/taplake/internal/connect"
 	"github.com/taplake/taplake/cmd/taplake/internal/follow"
 	"github.com/taplake/taplake/cmd/taplake/internal/output"
@@ -18,11 +20,12 @@ import (
 )
 
 func statusCommand(to *connect.Target) *cobra.Command {
-	var asJSON, wait bool
+	var asJSON, wait, problems bool
 	cmd := &cobra.Command{
 		Use:   "status [CONNECTION[.TAP]]",
-		Short: "Show each tap's topic, lag, counts and problems",
+		Short: "Show which taps need attention, and each tap's topic, lag and counts",
 		Example: `  taplake status
+  taplake status --problems
   taplake status shop.orders --wait --json`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: to.Run(func(ctx context.Context, c *client.Client, args []string) error {
@@ -39,29 +42,54 @@ func statusCommand(to *connect.Target) *cobra.Command {
 			if err != nil {
 				return err
 			}
+			summary := summaryOf(taps)
+			if problems {
+				taps = slices.DeleteFunc(taps, func(tap api.TapStatus) bool { return len(tap.Problems) == 0 })
+			}
 			if asJSON {
 				return output.JSON(struct {
 					Taps []api.TapStatus `json:"taps"`
 				}{taps})
 			}
-			printStatus(taps)
+			printStatus(summary, taps)
 			return nil
 		}),
 	}
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print one JSON object")
+	cmd.Flags().BoolVar(&problems, "problems", false, "show only the taps that need attention")
 	cmd.Flags().BoolVar(&wait, "wait", false, "first wait until every stage is done with what Kafka holds now; fails if a tap stops")
 	return cmd
 }
 
-func printStatus(taps []api.TapStatus) {
-	if len(taps) == 0 {
+// summaryOf counts the taps that need attention, and names each with its causes. It is empty if there are no taps.
+func summaryOf(taps []api.TapStatus) string {
+	var lines []string
+	for _, tap := range taps {
+		var causes []string
+		for _, p := range tap.Problems {
+			causes = append(causes, strings.ReplaceAll(string(p.Cause), "_", " "))
+		}
+		if len(causes) > 0 {
+			lines = append(lines, fmt.Sprintf("  %s (%s)\n", output.Printable(tap.Connection+"."+tap.Tap), strings.Join(slices.Compact(causes), ", ")))
+		}
+	}
+	switch {
+	case len(taps) == 0:
+		return ""
+	case len(lines) == 0:
+		return "No tap needs attention.\n"
+	case len(lines) == 1:
+		return fmt.Sprintf("1 tap of %d needs attention:\n%s", len(taps), lines[0])
+	}
+	return fmt.Sprintf("%d taps of %d need attention:\n%s", len(lines), len(taps), strings.Join(lines, ""))
+}
+
+func printStatus(summary string, taps []api.TapStatus) {
+	if fmt.Print(summary); summary == "" {
 		output.Note("There are no taps yet. `taplake apply PLUGIN` adds some, and `taplake demo` an example.")
 	}
-	for i, tap := range taps {
-		if i > 0 {
-			fmt.Println()
-		}
-		fmt.Printf("%s: %s\n", output.Printable(tap.Connection+"."+tap.Tap), tap.State)
+	for _, tap := range taps {
+		fmt.Printf("\n%s: %s\n", output.Printable(tap.Connection+"."+tap.Tap), tap.State)
 		for _, line := range statusLines(tap) {
 			if line[1] != "" {
 				fmt.Printf("  %-12s %s\n", line[0], output.Printable(line[1]))
@@ -81,10 +109,7 @@ func statusLines(tap api.TapStatus) [][2]string {
 	if tap.LastCommit != nil {
 		commit = tap.LastCommit.Format(time.RFC3339)
 	}
-	lines := [][2]string{{"stopped", tap.Stopped}, {"topic", topic}}
-	if tap.State == "removed" {
-		lines = append(lines, [2]string{"removed", "it has left its plugin, and records wait in its topic; apply a plugin that has it to take them"})
-	}
+	lines := append(problemLines(tap), [2]string{"stopped", tap.Stopped}, [2]string{"topic", topic})
 	if tap.Access != nil {
 		lines = append(lines, [2]string{"access", tap.Access.Problem})
 	}
@@ -95,6 +120,18 @@ func statusLines(tap api.TapStatus) [][2]string {
 	}
 	if tap.LastErrorAt != nil {
 		lines = append(lines, [2]string{"last error", tap.LastErrorAt.Format(time.RFC3339) + " " + tap.LastError})
+	}
+	return lines
+}
+
+// problemLines leaves out the problems that other lines spell out.
+func problemLines(tap api.TapStatus) (lines [][2]string) {
+	shown := []health.Cause{health.Stopped, health.StageFailing, health.AccessClosed, health.AccessGoing}
+	labels := map[health.Cause]string{health.LoadHeld: "held", health.Removed: "removed"}
+	for _, p := range tap.Problems {
+		if !slices.Contains(shown, p.Cause) {
+			lines = append(lines, [2]string{cmp.Or(labels[p.Cause], "problem"), p.Message})
+		}
 	}
 	return lines
 }
@@ -135,9 +172,6 @@ func countLines(tap api.TapStatus, commit string) [][2]string {
 			standing = append(standing, cmp.Or(m.Problem, "current"))
 		}
 		lines = append(lines, [2]string{"mirror", strings.Join(standing, ": ")})
-	}
-	for _, load := range tap.HeldLoads {
-		lines = append(lines, [2]string{"held", follow.HeldAdvice(tap.Connection+"."+tap.Tap, load)})
 	}
 	return lines
 }

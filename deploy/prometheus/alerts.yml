@@ -62,6 +62,78 @@ groups:
           summary: "The mirror {{ $labels.mirror }} is {{ $value | humanizeDuration }} behind"
           description: Its readers get old rows. `taplake mirror list` says why.
 
+      - alert: TaplakeSyncFailing
+        expr: max by (tap) (taplake_tap_problem{cause="sync_failing"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The sync of {{ $labels.tap }} fails"
+          description: "`taplake status --problems` has the error. Its tables get older meanwhile."
+
+      - alert: TaplakeRebuildStuck
+        expr: max by (tap) (taplake_tap_problem{cause=~"rebuild_failed|rebuild_halted"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A rebuild of {{ $labels.tap }} has failed or halted"
+          description: "The old tables still serve. `taplake rebuild list` says why."
+
+      - alert: TaplakeRebuildWaiting
+        expr: max by (tap) (taplake_tap_problem{cause="rebuild_waiting"}) == 1
+        for: 1h
+        labels: {severity: info}
+        annotations:
+          summary: "A rebuild of {{ $labels.tap }} waits for approval"
+          description: "Its change takes no effect until someone approves it."
+
+      - alert: TaplakeLoadUnfinished
+        expr: max by (tap) (taplake_tap_problem{cause=~"load_held|load_short"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "A load of {{ $labels.tap }} is held or short"
+          description: "It has deleted nothing. `taplake status --problems` says what to do."
+
+      - alert: TaplakeAllRefused
+        expr: max by (tap) (taplake_tap_problem{cause="all_refused"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "All the latest records of {{ $labels.tap }} were refused"
+          description: "`taplake quarantine list` shows them, with their reasons."
+
+      - alert: TaplakeLandingNull
+        expr: max by (tap) (taplake_tap_problem{cause="landing_null"}) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Values of {{ $labels.tap }} have started to land null"
+          description: "Its source may have changed a field. The column _validation says which."
+
+      - alert: TaplakeQuiet
+        expr: max by (tap) (taplake_tap_problem{cause="quiet"}) == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "No record has come to {{ $labels.tap }} for far longer than usual"
+          description: "See to its producer, or disable the tap."
+
+      - alert: TaplakeAccessClosed
+        expr: max by (tap) (taplake_tap_problem{cause="access_closed"}) == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Readers have lost rows of {{ $labels.tap }}"
+          description: "`taplake status --problems` says why its access no longer counts."
+
+      - alert: TaplakeKafkaDown
+        expr: max by (tap) (taplake_tap_problem{cause="kafka_down"}) == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Kafka does not answer about {{ $labels.tap }}"
+          description: "Its lag is not known, so no other alert can tell."
+
       - alert: TaplakeSlowCommits
         expr: histogram_quantile(0.95, sum by (stage, le) (rate(taplake_commit_seconds_bucket[10m]))) > 10
         for: 15m

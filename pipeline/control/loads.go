@@ -57,6 +57,8 @@ type Load struct {
 	// EndedAt, ConfirmedAt and DismissedAt are places in the order of arrival, or 0. A rebuild repeats them there.
 	EndedAt, ConfirmedAt, DismissedAt int64
 	CommitSeq                         int64 // the commit that last changed it
+	// FirstTime and LastTime are the load times of its first and its latest message, in Unix microseconds, or 0.
+	FirstTime, LastTime int64
 	// HeldBecause says why it is or was held, and WouldDelete how many keys a confirmation would delete now.
 	HeldBecause string
 	WouldDelete int64
@@ -65,12 +67,20 @@ type Load struct {
 	Counts
 }
 
+// NoteTime widens the load's times to one more, unless that is 0.
+func (l *Load) NoteTime(loadedAt int64) {
+	if l.LastTime = max(l.LastTime, loadedAt); loadedAt != 0 && (l.FirstTime == 0 || loadedAt < l.FirstTime) {
+		l.FirstTime = loadedAt
+	}
+}
+
 const loadColumns = `load_id, state, is_full, received, keyless, ended_at, confirmed_at, commit_seq,
-	n_new, changed, unchanged, stale, deleted, quarantined, dismissed_at, held_because, would_delete, ending, census, erased`
+	n_new, changed, unchanged, stale, deleted, quarantined, dismissed_at, held_because, would_delete, ending, census, erased, first_time, last_time`
 
 func (l *Load) targets() []any {
 	return []any{&l.ID, &l.State, &l.Full, &l.Received, &l.Keyless, &l.EndedAt, &l.ConfirmedAt, &l.CommitSeq,
-		&l.New, &l.Changed, &l.Unchanged, &l.Stale, &l.Deleted, &l.Quarantined, &l.DismissedAt, &l.HeldBecause, &l.WouldDelete, &l.Ending, &l.Census, &l.Erased}
+		&l.New, &l.Changed, &l.Unchanged, &l.Stale, &l.Deleted, &l.Quarantined, &l.DismissedAt, &l.HeldBecause, &l.WouldDelete, &l.Ending, &l.Census, &l.Erased,
+		&l.FirstTime, &l.LastTime}
 }
 
 // LoadStore keeps loads, their numbers and their rulings.
@@ -91,9 +101,9 @@ func (s LoadStore) HeldBy(ctx context.Context, tapID string, generation int64, s
 // SetOfShard stores one shard's view of a load.
 func (s LoadStore) SetOfShard(ctx context.Context, tapID string, generation int64, shard int, l Load) error {
 	return s.exec(ctx, `INSERT INTO shard_loads (tap_id, generation, shard, `+loadColumns+`)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)
 		ON CONFLICT (tap_id, generation, load_id, shard) DO UPDATE SET (`+loadColumns+`) =
-		($4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23)`,
+		($4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20, $21, $22, $23, $24, $25)`,
 		append([]any{tapID, generation, shard}, l.targets()...)...)
 }
 
@@ -141,6 +151,8 @@ func sumLoad(parts []Load, shards int) Load {
 		sum.CommitSeq, sum.DismissedAt = max(sum.CommitSeq, p.CommitSeq), max(sum.DismissedAt, p.DismissedAt)
 		sum.HeldBecause, sum.Ending = cmp.Or(sum.HeldBecause, p.HeldBecause), cmp.Or(sum.Ending, p.Ending)
 		sum.WouldDelete += p.WouldDelete
+		sum.NoteTime(p.FirstTime)
+		sum.NoteTime(p.LastTime)
 		if slices.Index(order, p.State) < slices.Index(order, sum.State) {
 			sum.State = p.State
 		}

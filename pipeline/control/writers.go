@@ -74,6 +74,7 @@ type Progress struct {
 	Reasons      map[string]int64 `json:"reasons,omitempty"`    // quarantine rows by reason
 	Undeclared   map[string]int64 `json:"undeclared,omitempty"` // records by undeclared path
 	Dropped      Dropped          `json:"dropped,omitzero"`
+	Pulse        Pulse            `json:"pulse,omitzero"`
 }
 
 // ShardWriter is the ID of the Writer of a shard.

@@ -289,13 +289,29 @@ func (s *Shard) take(ctx context.Context, b *batch.Batch, it *item) error {
 	if it.Kind != record.End {
 		load, err := s.loads.get(ctx, it.GivenLoad)
 		if err == nil {
+			s.notice(it, load)
 			err = s.merger.receive(ctx, it, load)
 		}
 		if err != nil || it.Copy() {
 			return err
 		}
+	} else if b.Replay == nil {
+		load, err := s.loads.get(ctx, it.Load)
+		if err != nil {
+			return err
+		}
+		load.NoteTime(it.LoadedAt)
 	}
 	return s.merger.writer.keep(b, it)
+}
+
+// notice keeps what the verdict on the tap's health needs of a message.
+func (s *Shard) notice(it *item, l *load) {
+	if l.NoteTime(it.LoadedAt); it.Kind == record.Refused {
+		s.state.Progress.Pulse.NoteRefused(it.LoadedAt)
+	} else {
+		s.state.Progress.Pulse.NoteTaken(it.LoadedAt, it.Nulled)
+	}
 }
 
 // Consumed notes that the shard's partition of the checked topic has been read up to next.

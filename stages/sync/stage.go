@@ -104,9 +104,12 @@ func Request(ctx context.Context, env *worker.Env, tap control.Tap, full bool) (
 	return queued, err
 }
 
+// Cancelled is the failure of a sync that an operator has ended.
+const Cancelled = "it was cancelled"
+
 // Cancel fails a sync that is queued or running. Its worker stops at its next sign of life.
 func Cancel(ctx context.Context, db *control.DB, run control.Sync) error {
-	return db.Syncs.Abort(ctx, run, math.MaxInt64, "it was cancelled", time.Now().UnixMilli())
+	return db.Syncs.Abort(ctx, run, math.MaxInt64, Cancelled, time.Now().UnixMilli())
 }
 
 // step queues what is due, fails what has lost its worker, and starts what there is room for.

@@ -91,6 +91,7 @@ const (
 	hasOrigin = 1 << (7 - iota) // a parent or a table version
 	refusedTombstone
 	hasWholeHash
+	nulled
 )
 
 // copiedPayload is the largest refused value that a batch holds a second, uncompressed copy of. The
@@ -123,7 +124,8 @@ func (b *Builder) addRecord(p *part, m *record.Message, v *record.Verdict) {
 		keyAt, found = keyPlace(v, m.Value)
 		flags |= abridged | flagIf(found, keyInValue)
 	}
-	kind := byte(v.Kind) | flagIf(len(v.Parent) > 0 || v.Version != 0, hasOrigin) | flagIf(v.Tombstone, refusedTombstone) | flagIf(v.WholeHash != 0, hasWholeHash)
+	kind := byte(v.Kind) | flagIf(len(v.Parent) > 0 || v.Version != 0, hasOrigin) | flagIf(v.Tombstone, refusedTombstone) | flagIf(v.WholeHash != 0, hasWholeHash) |
+		flagIf(v.Nulled, nulled)
 	w := wire(append(p.records, flags, kind))
 	if kind&hasOrigin != 0 {
 		w.bytes(v.Parent)
@@ -177,7 +179,8 @@ func (b *Batch) takeRecord(w *wire, r *Record, last *place, paths []string) (err
 	}
 	last.offset += w.takeNumber()
 	last.timestamp += w.takeNumber()
-	r.Kind, r.Offset, r.Timestamp, r.InvalidOrder = record.Kind(kind&^(hasOrigin|refusedTombstone|hasWholeHash)), last.offset, last.timestamp, flags&invalidOrder != 0
+	r.Kind, r.Offset, r.Timestamp, r.InvalidOrder = record.Kind(kind&^(hasOrigin|refusedTombstone|hasWholeHash|nulled)), last.offset, last.timestamp, flags&invalidOrder != 0
+	r.Nulled = kind&nulled != 0
 	if r.NullValue = flags&hasValue == 0; !r.NullValue {
 		r.valueAt = last.valueEnd + 4
 		r.valueEnd = r.valueAt + w.takeSize()

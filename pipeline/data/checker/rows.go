@@ -178,6 +178,7 @@ func (c *Checker) appendReasons(b []byte) []byte {
 	if len(c.reasons) == 0 {
 		return row.AppendNull(b)
 	}
+	c.verdict.Nulled = true
 	byValue := func(a, b rules.Failure) int { return cmp.Compare(a.Value, b.Value) }
 	if !slices.IsSortedFunc(c.reasons, byValue) {
 		slices.SortStableFunc(c.reasons, byValue)

@@ -125,7 +125,9 @@ type Verdict struct {
 	// It is empty when the value is missing or invalid, and only then. A Refused message has it if it was readable.
 	Order        []byte
 	InvalidOrder bool
-	Fingerprint  uint64
+	// Nulled says that some row of an Upsert has a reason.
+	Nulled      bool
+	Fingerprint uint64
 	// WholeHash is the hash of the whole record, on a tap with a history whose Fingerprint covers only some fields. Else it is 0.
 	WholeHash uint64
 	// Rows has the rows of an Upsert, the main table's first and the others by table and ordinal.

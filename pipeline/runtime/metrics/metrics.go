@@ -20,6 +20,8 @@ type Set struct {
 	LagRecords    *prometheus.GaugeVec     // stage, tap
 	LagSeconds    *prometheus.GaugeVec     // stage, tap
 	Stopped       *prometheus.GaugeVec     // tap
+	Attention     *prometheus.GaugeVec     // tap
+	Problems      *prometheus.GaugeVec     // tap, cause
 	Staleness     *prometheus.GaugeVec     // tap
 	MirrorLag     *prometheus.GaugeVec     // mirror, which is <workspace>.<name>
 	IndexKeys     *prometheus.GaugeVec     // tap, shard
@@ -54,6 +56,8 @@ func New() *Set {
 		LagRecords: gauge("lag_records", "Records that wait for a stage.", "stage", "tap"),
 		LagSeconds: gauge("lag_seconds", "Age of the oldest record that waits for a stage.", "stage", "tap"),
 		Stopped:    gauge("tap_stopped", "1 while a tap is stopped and needs an operator.", "tap"),
+		Attention:  gauge("tap_needs_attention", "1 while a tap has any problem.", "tap"),
+		Problems:   gauge("tap_problem", "1 for each cause for which a tap needs attention.", "tap", "cause"),
 		Staleness:  gauge("access_staleness_ratio", "Age of what a tap says about access, as a share of the age at which it closes.", "tap"),
 		MirrorLag:  gauge("mirror_lag_seconds", "Age of the oldest change that a mirror lacks.", "mirror"),
 		IndexKeys:  gauge("index_keys", "Keys in a shard's index.", "tap", "shard"),

@@ -15,6 +15,7 @@ import (
 
 	"github.com/taplake/taplake/api"
 	"github.com/taplake/taplake/api/client"
+	"github.com/taplake/taplake/api/health"
 	"github.com/taplake/taplake/cmd/taplake/internal/output"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
@@ -108,7 +109,7 @@ func Load(ctx context.Context, c *client.Client, path api.LoadPath) error {
 	}
 	switch load.State {
 	case control.LoadHeld:
-		output.Warn(HeldAdvice(tap, load))
+		output.Warn(heldAdvice(tap, load))
 	case control.LoadDismissed:
 		output.Note("The load is dismissed, and deletes nothing.")
 	case control.LoadShort:
@@ -127,14 +128,8 @@ func Counts(c control.Counts) string {
 	return text
 }
 
-// HeldAdvice says why a load is held, what is at stake, and how to release it.
-func HeldAdvice(tap string, load api.Load) string {
-	rows := fmt.Sprint(load.WouldDelete, " rows")
-	if load.WouldDelete == 1 {
-		rows = "1 row"
-	}
-	return fmt.Sprintf("the full load %d is held, because %s; it would delete %s, closed to readers until you run "+
-		"`taplake load confirm %[4]s %[1]d` to delete or `taplake load dismiss %[4]s %[1]d` to keep", load.Load, output.Printable(load.HeldBecause), rows, tap)
+func heldAdvice(tap string, load api.Load) string {
+	return health.HeldAdvice(tap, load.Load, output.Printable(load.HeldBecause), load.WouldDelete)
 }
 
 // shownCounts is how many reasons or undeclared fields are spelled out. `status --json` has them all.

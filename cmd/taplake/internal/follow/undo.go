@@ -88,7 +88,7 @@ func noteHeld(ctx context.Context, c *client.Client, u api.Undo) {
 	page, _ := client.Call(ctx, c, api.ListLoads, api.LoadsRequest{TapPath: tap})
 	for _, load := range page.Items {
 		if load.State == control.LoadHeld {
-			output.Warn(HeldAdvice(tap.String(), load))
+			output.Warn(heldAdvice(tap.String(), load))
 		}
 	}
 }
