@@ -17,6 +17,7 @@ import (
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/sinks/search"
+	"github.com/taplake/taplake/sinks/search/embedding"
 	"github.com/taplake/taplake/stages/publish/embeds"
 )
 
@@ -26,8 +27,11 @@ type Finder struct {
 	Objects objects.Store
 	// Dir is where the indexes' files are cached. A publish worker of the same process may share it.
 	Dir string
+	// Embeddings is nil unless questions are also ranked by meaning.
+	Embeddings *embedding.Client
 
-	slots sync.Map // *slot by tap ID
+	slots       sync.Map // *slot by tap ID
+	vectorFiles sync.Map // by tap ID, the list of vectors that its cache was last cut down to
 }
 
 // slot is the open version of a tap's index.
@@ -105,6 +109,8 @@ func (f *Finder) forget(workspace string, current map[string]control.SearchIndex
 			s.close()
 			s.files = ""
 			f.local(tapID.(string)).Empty()
+			f.local(tapID.(string)).Vectors().Empty()
+			f.vectorFiles.Delete(tapID)
 		}
 		s.mu.Unlock()
 	}

@@ -36,6 +36,8 @@ type Result struct {
 	Next *Cursor
 	// Pending has the tables that were left out, because their index is being built.
 	Pending []string
+	// Notices says why a question was not ranked by meaning in full.
+	Notices []string
 }
 
 // ranking gives the hits that the reader can open, the best first. A row may come more than once.
@@ -55,8 +57,13 @@ func (f *Finder) Search(ctx context.Context, r Request) (Result, error) {
 	}
 	defer all.close()
 	s := &searching{Request: r, sources: all}
-	result, err := r.After.Page(s.rank(ctx), r.Limit)
-	result.Pending = all.pending()
+	m, err := f.openMeaning(ctx, s)
+	defer m.close()
+	if err != nil {
+		return Result{}, err
+	}
+	result, err := r.After.Page(m.beside(ctx, s.rank(ctx)), r.Limit)
+	result.Pending, result.Notices = all.pending(), m.notices
 	return result, err
 }
 

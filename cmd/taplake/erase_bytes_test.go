@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taplake/taplake/test/embedtest"
 	"github.com/taplake/taplake/test/erasetest"
 	"github.com/taplake/taplake/test/rig"
 )
@@ -23,7 +24,8 @@ func TestAnErasedKeyLeavesEveryFileOfTheDataFolder(t *testing.T) {
 	}
 	logFile, err := os.Create(log)
 	rig.Must(t, err)
-	up := command("up", "--file-grace", grace.String(), "--commit-every", "200ms")
+	up := command("up", "--file-grace", grace.String(), "--commit-every", "200ms",
+		"--embeddings-url", embedtest.Start(t, embedtest.Anagrams).URL, "--embeddings-model", "one", "--embeddings-key", embedtest.Key)
 	up.Stderr = logFile
 	rig.Must(t, up.Start())
 	t.Cleanup(func() {
@@ -40,7 +42,7 @@ func TestAnErasedKeyLeavesEveryFileOfTheDataFolder(t *testing.T) {
 	})
 
 	erasetest.Erase(t, erasetest.Stack{
-		Grace: grace, Holders: []string{`/control\.db`, `/broker/.*users-\d`, `/broker/.*checked`, `/broker/.*quarantine`},
+		Grace: grace, Holders: []string{`/control\.db`, `/broker/.*users-\d`, `/broker/.*checked`, `/broker/.*quarantine`, `/search\.vectors\.`, `/vectors/files/`},
 		Run: func(args ...string) string {
 			var stderr strings.Builder
 			cmd := command(args...)

@@ -164,5 +164,5 @@ func (r *fixture) finds(text string, want ...string) {
 }
 
 func (r *fixture) runStage(ctx context.Context) error {
-	return Run(ctx, r.Env, r.Lake, r.TempDir())
+	return Run(ctx, r.Env, r.Lake, r.TempDir(), nil)
 }

@@ -5,14 +5,11 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"time"
 
-	"github.com/zeebo/xxh3"
 	"go.uber.org/zap"
 
 	"github.com/taplake/taplake/pipeline/control"
-	"github.com/taplake/taplake/pipeline/runtime/scope"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/iceberg/commitlog"
@@ -25,14 +22,12 @@ const keepOpen = time.Minute
 
 // indexer keeps the search indexes of the taps in one lane of a workspace.
 type indexer struct {
-	unit
-	dir  string
-	lane int
+	lane
 	open map[string]*tapIndex // by tap ID
 }
 
-func newIndexer(u unit, dir string, lane int) *indexer {
-	return &indexer{u, dir, lane, map[string]*tapIndex{}}
+func newIndexer(u unit, dir string, number int) *indexer {
+	return &indexer{lane{u, dir, number}, map[string]*tapIndex{}}
 }
 
 // run follows the catalog, which says what index each tap needs, and the commits of the taps whose indexes are open.
@@ -73,8 +68,6 @@ func (x *indexer) step(ctx context.Context) (worked bool, failures error) {
 	return worked, errors.Join(err, failures, x.scrub(ctx))
 }
 
-func (x *indexer) keeps(tapID string) bool { return xxh3.HashString(tapID)%lanes == uint64(x.lane) }
-
 func (x *indexer) update(ctx context.Context, tapID string) (committed bool, err error) {
 	tap, spec, err := x.specOf(ctx, tapID)
 	if tap == nil || err != nil {
@@ -95,34 +88,13 @@ func (x *indexer) update(ctx context.Context, tapID string) (committed bool, err
 
 func (x *indexer) hold(ctx context.Context, tapID string) (index *tapIndex, err error) {
 	if x.open[tapID] == nil {
-		index = &tapIndex{unit: x.unit, tapID: tapID, local: search.LocalCache{Dir: filepath.Join(x.dir, tapID), Objects: x.lake.Objects}}
+		index = &tapIndex{unit: x.unit, tapID: tapID, local: x.cache(tapID)}
 		if index.session, err = x.lake.Open(ctx, x.workspace, control.SearchWriter(tapID)); err != nil {
 			return nil, err
 		}
 		x.open[tapID] = index
 	}
 	return x.open[tapID], nil
-}
-
-// specOf gives no tap for one that has gone, and no spec for one that needs no index.
-func (x *indexer) specOf(ctx context.Context, tapID string) (*scope.Tap, *embeds.Spec, error) {
-	known, _ := x.env.Taps.Get(tapID)
-	var only []string
-	if known.Connection != "" {
-		only = []string{known.Connection}
-	}
-	now, err := scope.Read(ctx, x.env.DB, x.env.Taps, x.workspace, only...)
-	if err != nil {
-		return nil, nil, err
-	}
-	for _, c := range now.Connections {
-		for _, t := range c.Taps {
-			if t.ID == tapID {
-				return t, embeds.For(c, t), nil
-			}
-		}
-	}
-	return nil, nil, nil
 }
 
 func (x *indexer) closeOlder(than time.Time) {
@@ -209,12 +181,8 @@ func (x *tapIndex) commit(ctx context.Context, spec *embeds.Spec, cursor control
 	if err != nil {
 		return err
 	}
-	var chunks []string
-	for _, f := range files {
-		chunks = append(chunks, f.Chunks...)
-	}
 	listed, _ := json.Marshal(files) // it has only text and numbers
-	return x.session.Commit(ctx, iceberg.Commit{StateFiles: chunks, Also: func(tx control.Store, _ []iceberg.Change) error {
+	return x.session.Commit(ctx, iceberg.Commit{StateFiles: search.Chunks(files), Also: func(tx control.Store, _ []iceberg.Change) error {
 		if err := tx.CommitLog.SetCursor(ctx, cursor); err != nil {
 			return err
 		}

@@ -1,6 +1,7 @@
 // Package publish is the stage that keeps providers.catalog.* and the search indexes current. A workspace
 // has one unit of work for its catalog, and a few among which its taps' indexes are shared out, so a slow
-// index holds up neither the catalog nor merge. The rules are in the subpackages catalog, quality and embeds.
+// index holds up neither the catalog nor merge. As many again keep their vectors, so a slow endpoint holds up no index.
+// The rules are in the subpackages catalog, quality, embeds and meaning.
 package publish
 
 import (
@@ -14,13 +15,11 @@ import (
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/keyindex"
+	"github.com/taplake/taplake/sinks/search/embedding"
 )
 
 // Name is that of the consumer group.
 const Name = "publish"
-
-// lanes is how many units share a workspace's indexes.
-const lanes = 4
 
 // tailBytes is small, since one state has the logs of all the taps of a workspace.
 const tailBytes = 2 << 10
@@ -32,17 +31,21 @@ func IndexDir(dir string) string { return filepath.Join(dir, "search") }
 func QualityDir(dir string) string { return filepath.Join(dir, "quality") }
 
 // Run publishes this worker's share of the workspaces until ctx ends. What it keeps in dir only makes it faster.
-func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, dir string) error {
+// With nil for embeddings, no text is sent anywhere.
+func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, dir string, embeddings *embedding.Client) error {
 	pool := keyindex.NewPool(QualityDir(dir), limits.QualityBytes)
 	defer pool.Close()
 	pool.TailBytes = tailBytes
 	return worker.RunGroup(ctx, env, worker.Group{
 		Name: Name, Scope: worker.Workspaces,
-		Units: func(control.Tap) []worker.Unit { return worker.Partitions("", 1+lanes) },
+		Units: func(control.Tap) []worker.Unit { return worker.Partitions("", 1+2*lanes) },
 		Run: func(ctx context.Context, tap control.Tap, partition int) error {
 			u := unit{env, lake, tap.Workspace}
 			if partition == 0 {
 				return (&cataloger{unit: u, pool: pool}).run(ctx)
+			}
+			if partition > lanes {
+				return newEmbedder(lane{u, IndexDir(dir), partition - 1 - lanes}, embeddings).run(ctx)
 			}
 			return newIndexer(u, IndexDir(dir), partition-1).run(ctx)
 		},

@@ -44,7 +44,9 @@ func New(t testing.TB) *Rig {
 		return sync.Run(ctx, r.Env, sync.Options{Policy: allowed, Lake: r.Lake, Slots: 16, OnRequestOnly: true})
 	}
 	r.Stages[derive.Name] = func(ctx context.Context) error { return derive.Run(ctx, r.Env, r.Lake, deriveDir) }
-	r.Stages[publish.Name] = func(ctx context.Context) error { return publish.Run(ctx, r.Env, r.Lake, publishDir) }
+	r.Stages[publish.Name] = func(ctx context.Context) error {
+		return publish.Run(ctx, r.Env, r.Lake, publishDir, r.Server.Finder.Embeddings)
+	}
 	r.APIFiles = rig.Wrap(r.Files)
 	r.Server = &api.Server{
 		Env: r.Env, Lake: &iceberg.Lake{DB: r.DB, Objects: r.APIFiles}, AdminToken: api.NewSecret(), Version: "test",

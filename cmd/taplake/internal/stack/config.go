@@ -15,6 +15,7 @@ import (
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/sinks/iceberg/sweep"
+	"github.com/taplake/taplake/sinks/search/embedding"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/sync"
 )
@@ -34,6 +35,7 @@ type Config struct {
 	indexMiB       int64
 	kafka          bus.Config
 	registry       registrySettings
+	embeddings     embedding.Config
 	sync           sync.Options
 }
 
@@ -54,6 +56,7 @@ func (c *Config) DeclareServer(f *pflag.FlagSet) {
 	f.Int64Var(&c.indexMiB, "index-memory", limits.IndexBytes>>20, "`MiB` for merge's key indexes; above it they spill to disk, which is slower")
 	c.DeclareSync(f)
 	c.registry.declare(f)
+	c.declareEmbeddings(f)
 
 	k := &c.kafka
 	f.StringVar(&k.Prefix, "topic-prefix", "taplake", "`text` that starts every topic and group; it cannot change once there are taps")

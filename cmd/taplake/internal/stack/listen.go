@@ -77,7 +77,7 @@ func (s *Stack) newServer(ctx context.Context, adminToken string) *api.Server {
 		Env: s.env, Lake: s.lake, SQL: duckdb.New(s.lake.Objects), AdminToken: adminToken, Version: s.Version, Draining: ctx.Done(),
 		Allowed: s.allowed(), Revocations: s.revoked,
 		Access: access.NewChecker(s.env, s.lake.Objects),
-		Finder: &finder.Finder{Env: s.env, Objects: s.lake.Objects, Dir: publish.IndexDir(s.stateDir(publish.Name))},
+		Finder: &finder.Finder{Env: s.env, Objects: s.lake.Objects, Dir: publish.IndexDir(s.stateDir(publish.Name)), Embeddings: s.embedder},
 	}
 }
 

@@ -40,5 +40,5 @@ func runPublish(ctx context.Context, s *Stack) error {
 		mirror.Run(ctx, s.env, options)
 		return nil
 	})
-	return publish.Run(ctx, s.env, s.lake, s.stateDir(publish.Name))
+	return publish.Run(ctx, s.env, s.lake, s.stateDir(publish.Name), s.embedder)
 }

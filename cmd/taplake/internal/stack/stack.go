@@ -23,6 +23,7 @@ import (
 	"github.com/taplake/taplake/pipeline/runtime/pacer"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
+	"github.com/taplake/taplake/sinks/search/embedding"
 	"github.com/taplake/taplake/stages/publish"
 	"github.com/taplake/taplake/stages/purge"
 	"github.com/taplake/taplake/stages/sync"
@@ -38,6 +39,8 @@ type Stack struct {
 	env     *worker.Env
 	lake    *iceberg.Lake
 	revoked *revoked.List
+	// embedder is nil without --embeddings-url.
+	embedder *embedding.Client
 
 	// running ends when the stack is to drain: when it is closed, or when one of its tasks fails.
 	running context.Context
@@ -78,6 +81,9 @@ func (s *Stack) open(ctx context.Context, kafkaListen string) error {
 	registry, err := s.registry.connect()
 	if err != nil {
 		return cli.Usagef("%v", err)
+	}
+	if err := s.connectEmbeddings(); err != nil {
+		return err
 	}
 	if err := s.refuseCopy(); err != nil {
 		return err
