@@ -111,7 +111,7 @@ func ruleOnLoad(action string, ruling control.Ruling) func(*Call, control.Tap, L
 
 func awaitLoad(c *Call, tap control.Tap, in LoadWait) (out LoadWaited, err error) {
 	if len(in.Marks) != 1 || in.Marks[0].TapID != tap.ID {
-		in.Marks = []Mark{{TapID: tap.ID, Load: in.Load}}
+		in.Marks = []Mark{{TapID: tap.ID, Load: in.Load, Embeddings: &EmbeddingsMark{}}}
 	}
 	if out.Waited, err = c.wait(in.Marks); err != nil || !out.Done {
 		return out, err

@@ -126,6 +126,9 @@ func (s *Server) gather(ctx context.Context) ([]*dto.MetricFamily, error) {
 	if err := s.setMirrorLag(ctx); err != nil {
 		s.Log.Warn("could not read how far behind the mirrors are", zap.Error(err))
 	}
+	if err := s.setEmbeddingGauges(ctx, taps); err != nil {
+		s.Log.Warn("could not read how far the embeddings are", zap.Error(err))
+	}
 	return m.Registry.Gather()
 }
 

@@ -23,6 +23,9 @@ func (c *Call) judge(s *TapStatus, f health.Facts) (err error) {
 	for _, m := range s.Mirrors {
 		f.Mirrors = append(f.Mirrors, health.Mirror{Name: m.Name, Problem: m.Problem, Lag: seconds(m.LagSeconds)})
 	}
+	if e := s.Embeddings; e != nil && e.FailingSince != nil {
+		f.Embeddings, f.EmbeddingsSince = e.Problem, *e.FailingSince
+	}
 	if f.Rebuilds, err = c.DB.Rebuilds.OfTap(c, f.Tap.ID); err != nil {
 		return err
 	}

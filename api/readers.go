@@ -72,7 +72,7 @@ func (r Rebuild) forReader() any {
 
 // forReader leaves out the offsets, which count records. The next call finds them anew.
 func (w Waited) forReader() any {
-	shown := Waited{Done: w.Done, Marks: mapped(w.Marks, func(m Mark) Mark { return Mark{TapID: m.TapID, Merged: m.Merged} })}
+	shown := Waited{Done: w.Done, Marks: mapped(w.Marks, func(m Mark) Mark { return Mark{TapID: m.TapID, Merged: m.Merged, Embeddings: m.Embeddings} })}
 	if !w.Done {
 		shown.WaitingFor = "the stages to catch up"
 	}

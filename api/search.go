@@ -29,6 +29,7 @@ type SearchRequest struct {
 type Hits struct {
 	Page[finder.Hit]
 	Pending []string `json:"pending,omitempty" doc:"Tables that were left out, because their index is being built"`
+	Notices []string `json:"notices,omitempty" doc:"What else explains the hits, such as a tap that no reader sees"`
 }
 
 // SearchRows searches the text that x-transformEmbed marks.
@@ -107,7 +108,7 @@ func (c *Call) searchRequest(in SearchTerms, ask bool, which []string) (r finder
 }
 
 func hitsOf(found finder.Result, which []string) Hits {
-	hits := Hits{Page: Page[finder.Hit]{Items: append([]finder.Hit{}, found.Hits...)}, Pending: found.Pending}
+	hits := Hits{Page: Page[finder.Hit]{Items: append([]finder.Hit{}, found.Hits...)}, Pending: found.Pending, Notices: found.Notices}
 	if found.Next != nil {
 		hits.NextCursor = new(found.Next.Encode(which...))
 	}

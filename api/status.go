@@ -46,6 +46,7 @@ type TapStatus struct {
 	FollowsNoMore   bool             `json:"followsNoMore,omitempty" doc:"The tap has as many followed columns as it may, so new fields stay undeclared"`
 	Access          *TapAccess       `json:"access,omitempty" doc:"Left out for a tap that has no bearing on access"`
 	Retention       *TapRetention    `json:"retention,omitempty" doc:"Left out for a tap that keeps everything, and always has"`
+	Embeddings      *TapEmbeddings   `json:"embeddings,omitempty" doc:"Left out for a tap with no text, and where no endpoint is set"`
 	Mirrors         []TapMirror      `json:"mirrors,omitempty"`
 	HeldLoads       []Load           `json:"heldLoads"`
 	LastError       string           `json:"lastError"`
@@ -160,7 +161,8 @@ func (c *Call) statusOf(tap control.Tap, shards []control.Progress, lags []Lag, 
 	if s.Retention, err = c.retentionOf(tap, plan.Retention, shards); err != nil {
 		return s, err
 	}
-	return s, nil
+	s.Embeddings, err = c.embeddingsOf(c, tap.ID)
+	return s, err
 }
 
 // sortUndeclared takes out the fields that the schema has declared since their records came.

@@ -49,7 +49,7 @@ var AwaitTaps = Route[TapsWait, Waited]{
 		}
 		for _, tap := range taps {
 			if tap.Enabled {
-				in.Marks = append(in.Marks, Mark{TapID: tap.ID})
+				in.Marks = append(in.Marks, Mark{TapID: tap.ID, Embeddings: &EmbeddingsMark{}})
 			}
 		}
 		return c.wait(in.Marks)
@@ -173,6 +173,8 @@ type Mark struct {
 	Incarnation int64         `json:"incarnation,omitempty"`
 	Offsets     map[int]int64 `json:"offsets" required:"false"`
 	Merged      *TapVersion   `json:"merged,omitempty"`
+	// Embeddings is nil for a wait that ends without them.
+	Embeddings *EmbeddingsMark `json:"embeddings,omitempty"`
 }
 
 // TapVersion is a state of a tap's tables.
@@ -210,7 +212,10 @@ func (c *Call) firstBehind(mark *Mark, tap control.Tap) (*Lag, error) {
 			return &Lag{Stage: f.stage, Records: behind}, err
 		}
 	}
-	return c.watermarkBehind(mark, tap)
+	if lag, err := c.watermarkBehind(mark, tap); lag != nil || err != nil {
+		return lag, err
+	}
+	return c.embeddingsBehind(mark, tap)
 }
 
 func (c *Call) mergeBehind(mark *Mark, tap control.Tap) (*Lag, error) {

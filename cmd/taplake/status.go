@@ -145,6 +145,7 @@ func countLines(tap api.TapStatus, commit string) [][2]string {
 		{"records", follow.Counts(tap.Counts)},
 		{"quarantine", follow.Largest(tap.Quarantine)},
 		{"dropped", droppedText(tap.Retention)},
+		{"embeddings", embeddingsText(tap.Embeddings)},
 		{"undeclared", follow.Largest(tap.Undeclared)},
 	}
 	if len(tap.Unfilled) > 0 {
@@ -219,4 +220,21 @@ func droppedText(r *api.TapRetention) string {
 		return strings.Join(parts, ", ") + "; no more for now, since " + r.Waiting
 	}
 	return strings.Join(parts, ", ")
+}
+
+func embeddingsText(e *api.TapEmbeddings) string {
+	if e == nil {
+		return ""
+	}
+	text := e.Model + ": current"
+	if e.Waiting > 0 {
+		text = fmt.Sprintf("%s: %d rows wait", e.Model, e.Waiting)
+	}
+	if e.Refused > 0 {
+		text += fmt.Sprintf("; %d passages were refused, and are found by their words alone", e.Refused)
+	}
+	if e.FailingSince != nil {
+		text += fmt.Sprintf("; since %s, %s", e.FailingSince.Format(time.RFC3339), e.Problem)
+	}
+	return text
 }

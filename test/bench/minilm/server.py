@@ -1,6 +1,6 @@
 """Serves all-MiniLM-L6-v2 on loopback as OpenAI serves embeddings, to measure how well `search --ask` answers.
 
-    pip install onnxruntime tokenizers huggingface_hub numpy
+    pip install onnxruntime 'tokenizers>=1' huggingface_hub numpy
     python test/bench/minilm/server.py --port 8421
     taplake up --embeddings-url http://127.0.0.1:8421/v1 --embeddings-model all-MiniLM-L6-v2
 
@@ -17,7 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy
 import onnxruntime
 from huggingface_hub import hf_hub_download
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, Truncation
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 NAME = "all-MiniLM-L6-v2"
@@ -30,16 +30,14 @@ Embed = Callable[[str], list[float]]
 
 
 def load_model() -> Embed:
-    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.no_padding()
-    tokenizer.enable_truncation(TOKENS)
+    tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json")).compile()
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1  # Requests run side by side instead.
     session = onnxruntime.InferenceSession(hf_hub_download(REPOSITORY, "onnx/model.onnx"), options, ["CPUExecutionProvider"])
 
     @functools.lru_cache(REMEMBERED)
     def embed(text: str) -> list[float]:
-        tokens = tokenizer.encode(text)
+        tokens = tokenizer.encode(text, padding=None, truncation=Truncation(TOKENS))
         inputs = {"input_ids": tokens.ids, "attention_mask": tokens.attention_mask, "token_type_ids": tokens.type_ids}
         states = session.run(None, {name: numpy.array([values], dtype=numpy.int64) for name, values in inputs.items()})[0]
         mean = states[0].mean(axis=0)
