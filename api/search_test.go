@@ -55,7 +55,7 @@ func TestAReadersQuestionIsRankedAndPagedAsIfHiddenRowsWereNotThere(t *testing.T
 		hidden = append(hidden, order(fmt.Sprint(n), other, "owl", ""))
 	}
 	f.send(2, false, hidden...)
-	rig.Same(t, "with no reader, owls are common", strings.Fields(f.pages(question("", 0), nil)[0])[:3], []string{"page", "wren1", "wren2"})
+	rig.Same(t, "with no reader, owls are common", strings.Fields(f.pages(question("", 0), nil)[0])[:3], []string{"wren1", "wren2", "page"})
 	rig.Same(t, "among hidden rows", f.pages(question(reader, 2), nil), want)
 	rig.Same(t, "the snippet", call(f, api.SearchRows, question(reader, 0)).Items[3].Snippet, "one more wren")
 	rig.Same(t, "a stranger's", f.pages(question("nobody@example.com", 2), nil), []string{""})
