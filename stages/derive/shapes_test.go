@@ -6,7 +6,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/taplake/taplake/api/access"
+	"github.com/taplake/taplake/sinks/sql"
 	"github.com/taplake/taplake/sinks/tables"
+	"github.com/taplake/taplake/test/derivetest"
 	"github.com/taplake/taplake/test/rig"
 )
 
@@ -68,6 +71,27 @@ func TestParentsInAnArrayOfObjectsStillNarrowWhenNoneCounts(t *testing.T) {
 		`{"id": "left", "readers": `+both+`, "in": [{"page": "top", "left": true}]}`, `{"id": "array", "readers": `+both+`, "in": 7}`,
 		`{"id": "element", "readers": `+both+`, "in": [7]}`, `{"id": "field", "readers": `+both+`, "in": [{"page": 7}]}`)
 	r.opens(one, "c.pages", "top either left array element field", "top either")
+}
+
+func TestAGrantThatIsNoObjectStillNarrows(t *testing.T) {
+	r := withUsers(t, pluginWith(tapWith("pages", "", `up: {type: string, `+narrowed+`},
+		acl: {type: array, x-accessGrants: true, items: {type: object, properties: {who: {type: string, x-accessSubject: true}}}}`)))
+	r.send("c.pages", `{"id": "top", "acl": [{"who": "`+one+`"}]}`, `{"id": "empty", "up": "top", "acl": []}`,
+		`{"id": "null", "up": "top", "acl": [null]}`, `{"id": "number", "up": "top", "acl": [7]}`, `{"id": "blank", "up": "top", "acl": [{}]}`)
+	r.opens(one, "c.pages", "top empty null number blank", "top empty")
+}
+
+func TestOnlyWhatRestsOnNarrowingReadsItsTables(t *testing.T) {
+	r := newFixture(t, string(derivetest.Docs))
+	r.send("docs.users", `{"id": "u"}`)
+	policy := access.TrinoPolicy(r.progress().Workspace)
+	for tap, want := range map[string]bool{"files": false, "folders": false, "page_shares": false, "pages": true} {
+		reads := policy.Filter(sql.Name{Catalog: sql.Providers, Schema: "docs", Table: tap}).Reads
+		got := slices.ContainsFunc(reads, func(n sql.Name) bool { return n.Table == tables.Gates.Name || n.Table == tables.Ways.Name })
+		if got != want || len(reads) == 0 {
+			t.Errorf("the filter of %s reads %v", tap, reads)
+		}
+	}
 }
 
 func TestNarrowingReachesAnyDepth(t *testing.T) {
