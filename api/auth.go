@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/taplake/taplake/api/access"
+	"github.com/taplake/taplake/api/signin"
 	"github.com/taplake/taplake/pipeline/control"
 )
 
@@ -49,6 +50,10 @@ type Token struct {
 	Permissions []Permission `json:"permissions"`
 	Reader      string       `json:"reader" doc:"The email whose rows alone it may read, or empty"`
 	CreatedAt   time.Time    `json:"createdAt"`
+	ExpiresAt   *time.Time   `json:"expiresAt" doc:"Null for a token that never expires"`
+
+	// alsoOpens has the further workspaces of a person who has signed in.
+	alsoOpens []string
 }
 
 // Has reports whether the token has a permission.
@@ -57,7 +62,12 @@ func (t Token) Has(p Permission) bool {
 }
 
 // Opens reports whether the token is good in a workspace.
-func (t Token) Opens(workspace string) bool { return t.spansAll() || t.Workspace == workspace }
+func (t Token) Opens(workspace string) bool {
+	return t.spansAll() || t.Workspace == workspace || slices.Contains(t.alsoOpens, workspace)
+}
+
+// Expired reports whether the token has stopped working.
+func (t Token) Expired() bool { return t.ExpiresAt != nil && !time.Now().Before(*t.ExpiresAt) }
 
 func (t Token) spansAll() bool { return t.Workspace == "" }
 
@@ -70,11 +80,14 @@ func HashSecret(secret string) string {
 	return hex.EncodeToString(sum[:])
 }
 
-// Authenticate finds the token with the given text.
+// Authenticate finds the token with the given text, or checks it if it is an identity provider's. Every route that takes a token comes through here.
 func (c *Call) Authenticate(secret string) (Token, error) {
 	hash := HashSecret(secret)
 	if c.AdminToken != "" && subtle.ConstantTimeCompare([]byte(hash), []byte(HashSecret(c.AdminToken))) == 1 {
 		return Token{Name: "admin", Permissions: []Permission{Admin}}, nil
+	}
+	if c.SignIn != nil && signin.IsToken(secret) {
+		return c.signedIn(secret)
 	}
 	stored, err := c.DB.Tokens.ByHash(c, hash)
 	revoked := errors.Is(err, control.ErrNotFound)
@@ -87,7 +100,11 @@ func (c *Call) Authenticate(secret string) (Token, error) {
 	if err != nil {
 		return Token{}, err
 	}
-	return tokenOf(stored), nil
+	token := tokenOf(stored)
+	if token.Expired() {
+		return Token{}, unauthorized("the token expired at " + token.ExpiresAt.Format(time.RFC3339))
+	}
+	return token, nil
 }
 
 // authorize sets the call's token and workspace, if they allow the endpoint. The workspace is the one that the request names, if any.

@@ -2,6 +2,7 @@ package api
 
 import (
 	"net/http"
+	"net/url"
 	"strings"
 	"sync"
 
@@ -24,7 +25,11 @@ type Server struct {
 	Lake *iceberg.Lake
 	// AdminToken, if not empty, opens everything in every workspace. It is not stored.
 	AdminToken string
-	Version    string
+	// SignIn, if set, takes the tokens of an identity provider too.
+	SignIn *SignIn
+	// PublicURL, if set, is where clients reach the API. It does not end with a slash.
+	PublicURL *url.URL
+	Version   string
 	// SQL runs the queries.
 	SQL sql.Engine
 	// Access says whether a reader can open single rows.
@@ -57,6 +62,7 @@ func (s *Server) Handler() http.Handler {
 		mux.Handle(e.Method+" "+e.Path, s.handle(e))
 	}
 	mux.Handle(icebergBase+"/", s.iceberg())
+	s.mountMCP(mux)
 	console.Mount(mux)
 	unknown := s.handle(Endpoint{Needs: Public, serve: func(c *Call) error { return noRoute(mux, c) }})
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -99,19 +105,25 @@ func (s *Server) handle(e Endpoint) http.Handler {
 	})
 }
 
-// fail answers with an error. The log has the route's name and never its path, which may hold a token.
-func (c *Call) fail(e Endpoint, err error, begun bool) {
+// refusal is what the caller is told of an error. The log has the route's name and never its path, which may hold a token.
+func (c *Call) refusal(route string, err error) *Error {
 	reply := replyFor(err)
 	if reply == nil {
 		id := control.NewID()
 		if c.Err() == nil {
-			c.Log.Error("request failed", zap.String("route", e.Name), zap.String("errorId", id), zap.Error(err))
+			c.Log.Error("request failed", zap.String("route", route), zap.String("errorId", id), zap.Error(err))
 		}
 		reply = &Error{Status: http.StatusInternalServerError, Code: CodeInternal, Message: "the server failed; its log has the cause under " + id}
 		if c.Token.spansAll() && c.Token.Has(Admin) {
 			reply.Message = "the server failed: " + err.Error()
 		}
 	}
+	return reply
+}
+
+// fail answers with an error.
+func (c *Call) fail(e Endpoint, err error, begun bool) {
+	reply := c.refusal(e.Name, err)
 	if begun {
 		panic(http.ErrAbortHandler)
 	}
@@ -120,7 +132,7 @@ func (c *Call) fail(e Endpoint, err error, begun bool) {
 		body.Details = struct{}{}
 	}
 	if body.Status == http.StatusUnauthorized {
-		c.Response.Header().Set("WWW-Authenticate", "Bearer")
+		c.Response.Header().Set("WWW-Authenticate", c.challenge())
 	}
 	_ = writeJSON(c.Response, body.Status, body) // fails only if the caller has gone
 }

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
@@ -18,6 +19,7 @@ type TokenRequest struct {
 	Permissions   []Permission `json:"permissions"`
 	Reader        string       `json:"reader,omitempty" doc:"Binds the token to this reader's email"`
 	AllWorkspaces bool         `json:"allWorkspaces,omitempty" doc:"Only a token that spans all workspaces can ask for this"`
+	ExpiresAt     *time.Time   `json:"expiresAt,omitempty" doc:"When it stops working. The default is when the token that asks does, if ever"`
 }
 
 // CreatedToken is a new token, with the only copy of its text.
@@ -85,6 +87,9 @@ func createToken(c *Call, in TokenRequest) (_ CreatedToken, err error) {
 	if err := in.check(); err != nil {
 		return CreatedToken{}, err
 	}
+	if own := c.Token.ExpiresAt; own != nil && in.ExpiresAt != nil && in.ExpiresAt.After(*own) {
+		return CreatedToken{}, Forbidden("a token cannot create one that would outlast it, and this one expires at %s", own.Format(time.RFC3339))
+	}
 	secret := NewSecret()
 	stored := c.newToken(secret, in)
 	if in.AllWorkspaces {
@@ -109,12 +114,20 @@ func tokenAct(action string, t control.Token) control.Act {
 	if t.Reader != "" {
 		detail += ", bound to a reader"
 	}
+	if t.ExpiresAt != 0 {
+		detail += ", until " + time.UnixMilli(t.ExpiresAt).UTC().Format(time.RFC3339)
+	}
 	return control.Act{Workspace: t.Workspace, Action: action, Subject: t.ID, Detail: detail}
 }
 
+// newToken passes on the expiry of the call's own token, or an admin who was let in for a day could stay for good.
 func (c *Call) newToken(secret string, r TokenRequest) control.Token {
-	return control.Token{ID: control.NewID(), Hash: HashSecret(secret), Workspace: c.Workspace, Name: r.Name,
+	t := control.Token{ID: control.NewID(), Hash: HashSecret(secret), Workspace: c.Workspace, Name: r.Name,
 		Permissions: joinPermissions(r.Permissions), Reader: r.Reader, CreatedAt: time.Now().UnixMilli()}
+	if end := cmp.Or(r.ExpiresAt, c.Token.ExpiresAt); end != nil {
+		t.ExpiresAt = end.UnixMilli()
+	}
+	return t
 }
 
 func (r TokenRequest) check() error {
@@ -126,6 +139,10 @@ func (r TokenRequest) check() error {
 	switch {
 	case len(r.Permissions) == 0:
 		return Invalid("a token needs at least one of these permissions: %s", joinPermissions(Permissions))
+	case r.ExpiresAt != nil && !r.ExpiresAt.After(time.Now()):
+		return Invalid("the token would expire at %s, which has passed", r.ExpiresAt.UTC().Format(time.RFC3339))
+	case r.ExpiresAt != nil && r.ExpiresAt.UTC().Year() > 9999: // JSON has no such time, so it could not be listed
+		return Invalid("a token cannot expire after the year 9999")
 	case !storable(r.Name + r.Reader):
 		return Invalid("a token's name and reader cannot hold a NUL character")
 	case r.Reader != "" && slices.Contains(r.Permissions, Admin):
@@ -144,6 +161,9 @@ func joinPermissions(permissions []Permission) string {
 
 func tokenOf(stored control.Token) Token {
 	t := Token{ID: stored.ID, Name: stored.Name, Workspace: stored.Workspace, Reader: stored.Reader, CreatedAt: time.UnixMilli(stored.CreatedAt).UTC()}
+	if stored.ExpiresAt != 0 {
+		t.ExpiresAt = new(time.UnixMilli(stored.ExpiresAt).UTC())
+	}
 	for name := range strings.FieldsSeq(stored.Permissions) {
 		t.Permissions = append(t.Permissions, Permission(name))
 	}

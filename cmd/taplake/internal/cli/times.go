@@ -31,3 +31,16 @@ func ParseTime(flag, text string, now time.Time) (time.Time, error) {
 	}
 	return time.Time{}, Usagef("%s takes a time such as 2026-01-31, '2026-01-31 09:00', 2026-01-31T09:00:00Z or 2h for two hours ago, not %q", flag, text)
 }
+
+// ParseEnd is ParseTime for a time to come, so a length of time counts forward.
+func ParseEnd(flag, text string, now time.Time) (time.Time, error) {
+	var length plugin.Duration
+	if length.UnmarshalText([]byte(strings.TrimSpace(text))) == nil {
+		return now.Add(time.Duration(length)).UTC(), nil
+	}
+	at, err := ParseTime(flag, text, now)
+	if err != nil {
+		return at, Usagef("%s takes a length of time such as 12h or 30d, or a time such as 2026-01-31 or 2026-01-31T09:00:00Z, not %q", flag, text)
+	}
+	return at, nil
+}

@@ -35,6 +35,7 @@ type Listen struct {
 	address, metricsAddress string
 	certFile, keyFile       string
 	adminToken              string
+	signIn                  signInSettings
 }
 
 // Declare adds its settings.
@@ -44,6 +45,7 @@ func (o *Listen) Declare(f *pflag.FlagSet) {
 	f.StringVar(&o.certFile, "tls-cert", "", "PEM `file` of the API's certificate; with it the API serves only HTTPS")
 	f.StringVar(&o.keyFile, "tls-key", "", "PEM `file` of that certificate's key")
 	f.StringVar(&o.adminToken, "admin-token", "", "`token` that opens everything in every workspace; prefer TAPLAKE_ADMIN_TOKEN")
+	o.signIn.declare(f)
 }
 
 // tls is nil for plain HTTP.
@@ -62,8 +64,14 @@ func (o *Listen) tls() (*tls.Config, error) {
 }
 
 // serveAPI starts the API and its metrics listener, and gives the URL that reaches the API from this machine.
-func (s *Stack) serveAPI(ctx context.Context, o Listen, secure *tls.Config) (string, error) {
+func (s *Stack) serveAPI(ctx context.Context, o Listen, secure *tls.Config) (_ string, err error) {
 	server := s.newServer(ctx, o.adminToken)
+	if server.SignIn, server.PublicURL, err = o.signIn.parse(s.Log); err != nil {
+		return "", err
+	}
+	if server.SignIn != nil {
+		server.SignIn.Load()
+	}
 	if o.metricsAddress != "" {
 		if _, err := s.serve("--metrics-listen", o.metricsAddress, nil, server.Probes(true)); err != nil {
 			return "", err
