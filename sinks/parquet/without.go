@@ -30,6 +30,7 @@ func (r *Reader) Without(ctx context.Context, gone []uint32, meta map[string]str
 		}
 	}()
 	w := NewWriter(r.fieldsOf(r.footer.Schema.Root(), new(int)), Options{})
+	pages := bufio.NewReaderSize(nil, int(min(r.source.Size(), copyWindowBytes)))
 	var first int64
 	for _, group := range r.footer.RowGroups {
 		count, _ := slices.BinarySearch(gone, uint32(first+group.NumRows))
@@ -40,8 +41,10 @@ func (r *Reader) Without(ctx context.Context, gone []uint32, meta map[string]str
 			if stored.GetDictionaryPageOffset() > 0 {
 				start = stored.GetDictionaryPageOffset()
 			}
-			pages := bufio.NewReaderSize(io.NewSectionReader(r.source, start, stored.TotalCompressedSize), int(min(stored.TotalCompressedSize, copyWindowBytes)))
-			s := sieve{to: w.columns[i], gone: gone[:count], row: first, nulls: stored.Statistics.GetNullCount()}
+			s := sieve{from: io.NewSectionReader(r.source, start, stored.TotalCompressedSize), to: w.columns[i], gone: gone[:count], row: first, nulls: stored.Statistics.GetNullCount()}
+			if s.to.field.Kind == row.String && stored.Statistics.IsSetMaxValue() {
+				s.text = &textBounds{lower: stored.Statistics.MinValue, upper: stored.Statistics.MaxValue, decoded: summary{kind: row.String}}
+			}
 			if err := s.copyChunk(ctx, pages, first+group.NumRows); err != nil {
 				return nil, fmt.Errorf("copy Parquet column %s: %w", r.footer.Schema.Column(i).Path(), err)
 			}
@@ -96,6 +99,7 @@ func (r *Reader) bounded(column int) bool {
 
 // sieve copies one chunk into a column, less some rows.
 type sieve struct {
+	from  *io.SectionReader
 	to    *column
 	gone  []uint32 // the positions that are still to come
 	row   int64    // the position at which the next page begins
@@ -107,6 +111,47 @@ type sieve struct {
 
 	plain  []byte
 	levels pageLevels
+	text   *textBounds // nil unless the chunk is of strings
+}
+
+// textBounds saves decompressing a chunk of strings only to find its bounds, since they seldom go with a row.
+type textBounds struct {
+	// lower and upper are those of the chunk as it was, and decoded has all the values outside the pages that were passed on unread.
+	lower, upper []byte
+	decoded      summary
+	unread       []storedPage
+}
+
+// storedPage is a page whose bytes after the header begin at an offset in their chunk.
+type storedPage struct {
+	pageHeader
+	offset int64
+}
+
+// keepBounds gives the copy the bounds that it had if rows that stay have both, and else reads the rest of it for new ones.
+func (s *sieve) keepBounds() error {
+	t, kept := s.text, &s.to.chunk.summary
+	hadLower, hadUpper := t.decoded.bounds()
+	lower, upper := kept.bounds()
+	stays := func(stored, had, has []byte) bool {
+		return t.decoded.least == nil || had != nil && !bytes.Equal(had, stored) || has != nil && bytes.Equal(has, stored)
+	}
+	if len(t.unread) > 0 && stays(t.lower, hadLower, lower) && stays(t.upper, hadUpper, upper) {
+		kept.widen(append([]byte{}, t.lower...), append([]byte{}, t.upper...))
+		return nil
+	}
+	for _, page := range t.unread {
+		stored := make([]byte, page.storedBytes)
+		if _, err := s.from.ReadAt(stored, page.offset); err != nil {
+			return err
+		}
+		values, err := s.decode(page.pageHeader, stored)
+		if err != nil {
+			return err
+		}
+		kept.observe(values)
+	}
+	return nil
 }
 
 // pageLevels has no reps in a column that is not in a list.
@@ -119,15 +164,17 @@ type indexPage struct {
 
 func (s *sieve) copyChunk(ctx context.Context, pages *bufio.Reader, end int64) error {
 	s.to.indexing = false
-	var stored []byte
+	pages.Reset(s.from)
 	for s.row < end {
 		header, err := readPageHeader(pages)
+		read, _ := s.from.Seek(0, io.SeekCurrent) // which cannot fail
+		page := storedPage{header, read - int64(pages.Buffered())}
+		var stored []byte
 		if err == nil {
-			stored = slices.Grow(stored[:0], header.storedBytes)[:header.storedBytes]
-			_, err = io.ReadFull(pages, stored)
+			stored, err = take(pages, header.storedBytes)
 		}
 		if err == nil {
-			err = s.copyPage(header, stored)
+			err = s.copyPage(page, stored)
 		}
 		if err == nil {
 			err = ctx.Err()
@@ -137,22 +184,39 @@ func (s *sieve) copyChunk(ctx context.Context, pages *bufio.Reader, end int64) e
 		}
 	}
 	s.writeIndexPages()
-	s.to.chunk.summary.nulls = s.nulls
-	return nil
+	if s.to.chunk.summary.nulls = s.nulls; s.text == nil {
+		return nil
+	}
+	return s.keepBounds()
 }
 
-func (s *sieve) copyPage(header pageHeader, stored []byte) (err error) {
-	c := s.to
+// take reads some bytes, which are valid until the next read. It copies them only if they do not fit the buffer.
+func take(r *bufio.Reader, size int) (b []byte, err error) {
+	if size > r.Size() {
+		b = make([]byte, size)
+		_, err = io.ReadFull(r, b)
+	} else if b, err = r.Peek(size); err == nil {
+		_, err = r.Discard(size)
+	}
+	return b, err
+}
+
+func (s *sieve) copyPage(page storedPage, stored []byte) (err error) {
+	c, header := s.to, page.pageHeader
 	if header.kind == dictionaryPage {
-		s.dictionary, err = compress.Unzstd(make([]byte, 0, header.plainBytes), stored)
+		if s.dictionary, err = compress.Unzstd(make([]byte, 0, header.plainBytes), stored); err == nil && s.text != nil {
+			s.text.decoded.observe(s.dictionary)
+		}
 		return err
 	}
 	if header.encoding == encodingPlain {
 		s.writeIndexPages()
 	}
 	header.rows = header.values
-	if unbounded := c.field.Kind == row.Binary || c.field.Kind == row.JSON; unbounded && c.max.rep == 0 && header.encoding == encodingPlain && s.spares(header.rows) {
-		s.keepPage(header, stored)
+	if unbounded := c.field.Kind == row.Binary || c.field.Kind == row.JSON; (unbounded || s.text != nil) && c.max.rep == 0 && header.encoding == encodingPlain && s.spares(header.rows) {
+		if s.keepPage(header, stored); s.text != nil {
+			s.text.unread = append(s.text.unread, page)
+		}
 		return nil
 	}
 	values, err := s.decode(header, stored)
@@ -170,6 +234,8 @@ func (s *sieve) copyPage(header pageHeader, stored []byte) (err error) {
 	}
 	if c.field.Kind == row.Boolean {
 		values = readPacked[uint8](nil, values, 1, present)
+	} else if s.text != nil {
+		s.text.decoded.observe(values)
 	}
 	if s.spares(header.rows) {
 		c.chunk.summary.observe(values)

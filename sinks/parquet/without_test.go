@@ -67,3 +67,24 @@ func TestARowThatWentIsInNoDictionaryAndNoBound(t *testing.T) {
 		t.Errorf("the value was there %d times, and is %d times", before, after)
 	}
 }
+
+func TestTextKeepsItsBoundsUnlessTheyGoWithARow(t *testing.T) {
+	const count = 4000
+	fields, g := oneColumn(row.String), seeded(1)
+	rows := make([][]any, count)
+	for i := range rows {
+		rows[i] = []any{fmt.Sprintf("m%x%s", g.Uint64(), bytes.Repeat([]byte{'.'}, 600))}
+	}
+	rows[1000], rows[3000] = []any{"aardvark"}, []any{"zebra"}
+	_, data := write(t, fields, Options{}, rows...)
+	for _, gone := range []int{5, 1000, 1001, 3000} {
+		copied, err := open(t, data).Without(t.Context(), []uint32{uint32(gone)}, nil)
+		if err != nil {
+			t.Fatal(err)
+		}
+		written, _ := write(t, fields, Options{}, slices.Delete(slices.Clone(rows), gone, gone+1)...)
+		if got, want := copied.Columns[0], written.Columns[0]; !bytes.Equal(got.Lower, want.Lower) || !bytes.Equal(got.Upper, want.Upper) {
+			t.Errorf("without row %d the bounds are %q and %q, want %q and %q", gone, got.Lower, got.Upper, want.Lower, want.Upper)
+		}
+	}
+}
