@@ -43,20 +43,13 @@ func (t *Table) PurgeWhere(ctx context.Context, fields []row.Field, picks func(s
 		return err
 	}
 	t.forgets = true
-	for _, f := range t.files {
-		serialAt := f.serials()
-		err := t.session.lake.EachRow(ctx, f.path, f.size, fields, func(position int64, data []byte) error {
-			picked, err := picks(serialAt(position), !f.dead.Contains(uint32(position)), data)
-			if picked {
-				t.doom(f, uint32(position))
-			}
-			return err
-		})
-		if err != nil {
-			return err
+	return t.eachAhead(ctx, nil, fields, func(f *dataFile, position uint32, s Serial, data []byte) error {
+		picked, err := picks(s, !f.dead.Contains(position), data)
+		if picked {
+			t.doom(f, position)
 		}
-	}
-	return nil
+		return err
+	})
 }
 
 // PurgeDead purges every row that the table has lost so far.

@@ -208,6 +208,8 @@ type valueBatch interface {
 	read(chunk file.ColumnChunkReader, defs, reps []int16) (int, error)
 	// appendNext moves the next value to a row. It returns nil if the batch has none left.
 	appendNext(b []byte) []byte
+	// drop passes so many values.
+	drop(count int)
 }
 
 // newValueBatch gives nil for a type that no kind of field is stored as.
@@ -254,6 +256,8 @@ func (t *typedBatch[T]) appendNext(b []byte) []byte {
 	t.at++
 	return t.appendValue(b, t.values[t.at-1])
 }
+
+func (t *typedBatch[T]) drop(count int) { t.at = min(t.at+count, t.end) }
 
 func (l *leaf) startChunk(group *file.RowGroupReader) {
 	defer l.recoverDamage()

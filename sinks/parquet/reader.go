@@ -13,10 +13,10 @@ import (
 )
 
 const (
-	// A cursor reads each column through a window: an equal share of windowsBytes, within these bounds.
+	// A cursor reads each column through a window: a share of windowsBytes by its size, within these bounds.
 	windowsBytes   = 8 << 20
 	minWindowBytes = 64 << 10
-	maxWindowBytes = 2 << 20
+	maxWindowBytes = 4 << 20
 	// maxReadPageBytes is far above any page that is written, and stops a damaged header from taking all memory.
 	maxReadPageBytes = 512 << 20
 	// contextRows is how often a cursor looks whether its context has ended.
@@ -58,7 +58,6 @@ type Cursor struct {
 	source     Source
 	footer     *metadata.FileMetaData
 	pages      map[string][]pageStart // nil until the first skip
-	file       *file.Reader
 	assemblers []assembler
 	leaves     []*leaf
 	nextGroup  int
@@ -75,7 +74,6 @@ type Cursor struct {
 func (r *Reader) Rows(ctx context.Context, fields []row.Field) *Cursor {
 	c := &Cursor{ctx: ctx, source: r.source, footer: r.footer, position: -1}
 	c.assemblers = c.projectFields(fields, r.footer.Schema.Root(), levels{}, 0)
-	c.file = openFile(r.source, r.footer, min(maxWindowBytes, max(minWindowBytes, windowsBytes/max(1, len(c.leaves)))))
 	return c
 }
 
@@ -133,10 +131,21 @@ func (c *Cursor) startGroup() {
 	if c.done = c.nextGroup == len(c.footer.RowGroups); c.done {
 		return
 	}
-	group := c.file.RowGroup(c.nextGroup)
-	c.nextGroup++
-	c.groupEnd += group.NumRows()
-	for _, l := range c.leaves {
-		l.startChunk(group)
+	group := c.footer.RowGroups[c.nextGroup]
+	bytesOf := func(l *leaf) float64 {
+		if l.index >= len(group.Columns) || group.Columns[l.index].MetaData == nil {
+			return 0 // the footer is damaged, which startChunk reports
+		}
+		return float64(group.Columns[l.index].MetaData.TotalCompressedSize)
 	}
+	total := 1.0
+	for _, l := range c.leaves {
+		total += bytesOf(l)
+	}
+	for _, l := range c.leaves {
+		window := min(maxWindowBytes, max(minWindowBytes, int(windowsBytes*bytesOf(l)/total)))
+		l.startChunk(openFile(c.source, c.footer, window).RowGroup(c.nextGroup))
+	}
+	c.nextGroup++
+	c.groupEnd += group.NumRows
 }

@@ -70,13 +70,29 @@ func (c *Cursor) SkipTo(position int64) {
 	}
 	first := c.groupEnd - c.footer.RowGroups[c.nextGroup-1].NumRows
 	for _, l := range c.leaves {
-		for at := c.jump(l, c.position+1-first, position-first); at < position-first && c.err == nil; at++ {
-			for l.skip(); l.peek().rep > 0; {
-				l.skip()
-			}
-		}
+		l.skipRows(position - first - c.jump(l, c.position+1-first, position-first))
 	}
 	c.position = position - 1
+}
+
+// skipRows passes the entries of some rows, of which the leaf is at the first.
+func (l *leaf) skipRows(rows int64) {
+	for rows > 0 || l.peek().rep > 0 {
+		if l.at == l.end && !l.load() {
+			l.cursor.fail(l.path, errShortColumn)
+			return
+		}
+		values := 0
+		for ; l.at < l.end && (rows > 0 || l.reps[l.at] > 0); l.at++ {
+			if l.reps[l.at] == 0 {
+				rows--
+			}
+			if l.defs[l.at] == l.maxDef {
+				values++
+			}
+		}
+		l.values.drop(values)
+	}
 }
 
 // jump moves a leaf from one row of the group to the page of another, if there is a page between them. It returns

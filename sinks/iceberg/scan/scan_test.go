@@ -2,13 +2,18 @@ package scan_test
 
 import (
 	"errors"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
 	"testing"
 
+	"github.com/RoaringBitmap/roaring/v2"
+
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/sinks/iceberg/scan"
+	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/test/rig"
 	"github.com/taplake/taplake/test/rig/lakerig"
 )
@@ -79,6 +84,40 @@ func TestNoFailedReadPassesForTheEnd(t *testing.T) {
 		}
 		if lake.Files.Calls() <= call {
 			return
+		}
+	}
+}
+
+func TestRowsThatAreReadAheadComeInOrderUpToAFailure(t *testing.T) {
+	lake, _ := withDeletes(t)
+	files, err := lake.Table(issues).Plan(t.Context())
+	rig.Must(t, err)
+	errEnough := errors.New("enough")
+	read := func(last scan.Selection, stopAt int64) (got [][3]int64, err error) {
+		selections := []scan.Selection{{File: files[0], Positions: roaring.BitmapOf(1, 3)}, {File: files[1]}, last}
+		err = scan.EachAhead(t.Context(), lake.Files, selections, lakerig.Fields, func(i int, position int64, data []byte) error {
+			if row.LongOf(data) == stopAt {
+				return errEnough
+			}
+			got = append(got, [3]int64{int64(i), position, row.LongOf(data)})
+			return nil
+		})
+		return got, err
+	}
+	all := [][3]int64{{0, 1, 2}, {0, 3, 4}, {1, 0, 5}, {1, 1, 6}, {2, 0, 7}, {2, 1, 8}}
+	for _, c := range []struct {
+		last   scan.Selection
+		stopAt int64
+		rows   int
+		err    error
+	}{
+		{scan.Selection{File: files[2]}, 0, 6, nil},
+		{scan.Selection{File: files[2]}, 5, 2, errEnough},
+		{scan.Selection{File: files[2], Positions: roaring.BitmapOf(0, 2)}, 0, 5, io.ErrUnexpectedEOF},
+		{scan.Selection{File: scan.File{Location: files[2].Location + ".gone", Size: files[2].Size}}, 0, 4, objects.ErrNotFound},
+	} {
+		if got, err := read(c.last, c.stopAt); !slices.Equal(got, all[:c.rows]) || !errors.Is(err, c.err) {
+			t.Errorf("got %v, %v; want %v, %v", got, err, all[:c.rows], c.err)
 		}
 	}
 }
