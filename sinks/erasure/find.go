@@ -66,6 +66,9 @@ type search struct {
 	wanted []map[keyindex.Digest]int
 	// lookalikes has those of them that are wanted only as another way to write a key's accents.
 	lookalikes map[keyindex.Digest]bool
+	// refused has the values of keyless messages, unless refusedAltered says that quarantine may not have them as they were sent.
+	refused        map[Place][]byte
+	refusedAltered bool
 	// list has the keys that were erased before, once it is needed.
 	list *List
 
@@ -91,6 +94,9 @@ func Find(ctx context.Context, lake *iceberg.Lake, r Request) (*Findings, error)
 	}
 	spellings, err := s.spell(r, readers)
 	if err != nil {
+		return nil, err
+	}
+	if err := s.readRefused(ctx); err != nil {
 		return nil, err
 	}
 	if err := s.findByKey(ctx); err != nil {
@@ -184,7 +190,7 @@ func (s *search) viewEras(ctx context.Context, tx control.Store) error {
 	for _, r := range rebuilds {
 		served[r.PlanVersion] = served[r.PlanVersion] || r.State.Serves()
 	}
-	s.eras = []*tableplan.Tap{&plans[s.Tap.PlanVersion-1]}
+	s.eras, s.refusedAltered = []*tableplan.Tap{&plans[s.Tap.PlanVersion-1]}, slices.ContainsFunc(plans, altersRefused)
 	for i := range plans {
 		version, plan := int64(i+1), asToday(&plans[i], s.eras[0])
 		era := slices.IndexFunc(s.eras, func(other *tableplan.Tap) bool { return sameKey(other, plan) })

@@ -151,17 +151,29 @@ func (s *search) eachInFile(ctx context.Context, file scan.File, dead *roaring.B
 	}
 	defer source.Close()
 	heads, opener := reader.Rows(ctx, append(RawHead[:len(RawHead):len(RawHead)], RawFields("plan")...)), newOpener(s.lake.DB, s.Tap, s.eras[0])
-	var whole *parquet.Cursor
-	m := &stored{search: s, load: func() (checker.Sent, error) {
-		if whole == nil {
-			whole = reader.Rows(ctx, SentFields)
+	var whole, valueless *parquet.Cursor
+	read := func(cursor **parquet.Cursor, fields []row.Field) (checker.Sent, error) {
+		if *cursor == nil {
+			*cursor = reader.Rows(ctx, fields)
 		}
-		if whole.SkipTo(heads.Position()); !whole.Next() {
-			return checker.Sent{}, cmp.Or(whole.Err(), io.ErrUnexpectedEOF)
+		c := *cursor
+		if c.SkipTo(heads.Position()); !c.Next() {
+			return checker.Sent{}, cmp.Or(c.Err(), io.ErrUnexpectedEOF)
 		}
-		return opener.openRow(ctx, whole.Row())
-	}}
-	version := int64(-1)
+		return opener.openRow(ctx, c.Row())
+	}
+	m, version := &stored{search: s}, int64(-1)
+	m.load = func() (checker.Sent, error) {
+		value, shown := s.refused[m.Place]
+		if !shown || version == 0 { // a row that names no plan may have been refused by other rules
+			return read(&whole, SentFields)
+		}
+		sent, err := read(&valueless, sentWithoutValue)
+		if err == nil {
+			sent.Value = value
+		}
+		return sent, err
+	}
 	for err == nil && heads.Next() {
 		var plan []byte
 		if m.Place, m.key, plan = ReadHead(heads.Row()); row.LongOf(plan) != version {

@@ -2,6 +2,7 @@ package purge_test
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/data/record"
 	"github.com/taplake/taplake/sinks/erasure"
 	"github.com/taplake/taplake/sinks/iceberg/sweep"
 	"github.com/taplake/taplake/sinks/keyindex"
@@ -187,4 +189,28 @@ func TestTheStatusNamesAnUndoThatStillHasHashesOfKeys(t *testing.T) {
 		f.Must(err)
 		rig.Same(t, "whether it is named", strings.Contains(strings.Join(r.BeyondReach, " "), "undo u1"), undo.Waiting)
 	}
+}
+
+func TestKeylessMessagesAreFoundWithOrWithoutQuarantine(t *testing.T) {
+	f := newFixture(t)
+	var messages []record.Message
+	for i := range 600 { // so that the reading of raw has rows to pass over
+		messages = append(messages, rig.Message(fmt.Sprintf(`{"id": "other %d"}`, i), "h=1"))
+	}
+	messages[10] = rig.Message(`{"id": "quokka", `)
+	messages[300] = rig.Message("{\"s\": \xff, \"id\": \"qu\u00f6kka\"}")
+	messages[301] = record.Message{Key: []byte("wombat"), Value: []byte(`{}`)}
+	messages[599] = record.Message{Key: []byte("quokka"), Value: []byte(`{"id": "somebody else", `)}
+	f.Send("p.t", messages...)
+	tap := f.Tap("p.t")
+	expectFound := func() {
+		found, err := erasure.Find(f.Context(), f.Lake, erasure.Request{TapID: tap.ID, Keys: []string{"quokka", "qu\u00f6kka", "wombat", "nobody"}})
+		f.Must(err)
+		rig.Same(t, "the messages, and the keys that none has", []any{found.Messages, found.Unmatched}, []any{int64(3), []int{3}})
+	}
+	expectFound()
+	files, err := f.Table(tap.Quarantine()).Plan(t.Context())
+	f.Must(err)
+	f.Must(f.Files.Delete(t.Context(), files[0].Location))
+	expectFound()
 }
