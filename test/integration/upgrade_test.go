@@ -71,6 +71,7 @@ func runUpgrade(t *testing.T, c *harness.Cluster) {
 	u.step("what would have lost still loses", upgrade.losersStillLose)
 	u.step("old rows are replaced and deleted", upgrade.winnersStillWin)
 	u.step("the pending rebuild gives the new key", upgrade.pendingRebuildRuns)
+	u.step("raw.keep drops the old messages that were superseded", upgrade.supersededMessagesGo)
 	for _, tap := range steady {
 		if tap != "codes" { // its rules were narrowed, so a rebuild has more to do
 			u.step("rebuilds change no row of "+tap, func(u upgrade) { u.rebuildsChangeNothing(tap) })
@@ -319,6 +320,22 @@ func (u upgrade) rebuildsChangeNothing(tap string) {
 	u.c.Run("rebuild", "approve", u.pendingRebuild(tap), "--wait")
 	u.unchanged(before)
 	u.loadsAre(tap, loads...)
+}
+
+// supersededMessagesGo thins a raw table most of whose rows name no plan. The rebuilds that follow read what is left.
+func (u upgrade) supersededMessagesGo() {
+	before := u.snapshot(func(table string) bool { return strings.HasPrefix(table, "providers.") && belongsTo(table, "orders") })
+	const ofB = "SELECT CAST(count(*) AS varchar) FROM raw.old.orders WHERE merge_key = 'b'"
+	harness.SameRows(u.t, "the messages of b", u.c.Column(ofB), []string{"4"})
+	u.edit("    tombstone: {field: deleted, equals: true}\n", "    tombstone: {field: deleted, equals: true}\n    raw: {keep: 1s}\n")
+	harness.Eventually(u.t, 2*time.Minute, func() error {
+		if left := u.c.Column(ofB); left[0] != "1" {
+			return fmt.Errorf("raw has %s messages of b", left[0])
+		}
+		return nil
+	})
+	u.has(`count(*) FROM raw.old.orders WHERE decode(value) IN ('{"id": "h", ', '{"version": 1}')`, "2")
+	u.unchanged(before)
 }
 
 func (u upgrade) readersFollowChanges() {
