@@ -37,8 +37,8 @@ const (
 // errOutdated ends an attempt that was aborted, halted, taken over, or whose plan has changed.
 var errOutdated = errors.New("the rebuild has changed")
 
-// attempt is one worker's turn at a rebuild: it catches up with raw, counts what would be lost, holds
-// merge, takes the last records, gives the rows that differ new times, and swaps.
+// attempt is one worker's turn at a rebuild: it catches up with raw, holds merge, takes the last
+// records, counts what would be lost, gives the rows that differ new times, and swaps.
 type attempt struct {
 	*stage
 	rebuild control.Rebuild // as the attempt began it
@@ -143,7 +143,7 @@ func (a *attempt) run(ctx context.Context) (err error) {
 	a.Announce(ctx, a.target.ID)
 	records := a.Metrics.Records.WithLabelValues(Name, a.target.Label())
 	a.replay, err = replay.Open(ctx, replay.Config{
-		Lake: a.lake, Indexes: a.indexes, Registry: a.Registry, Rebuild: a.rebuild, Target: a.target,
+		Lake: a.lake, Indexes: a.indexes, Dir: a.dir, Registry: a.Registry, Rebuild: a.rebuild, Target: a.target,
 		Took: func(messages int) { records.Add(float64(messages)) },
 		Building: func(ctx context.Context, tx control.Store) error {
 			r, err := tx.Rebuilds.Get(ctx, a.rebuild.ID)
@@ -189,13 +189,7 @@ func (a *attempt) build(ctx context.Context) (*replay.View, error) {
 	}
 	var compared int64
 	if v.Rows > a.smallTable || v.HistoryRows > a.smallTable {
-		if compared, err = a.countLosses(ctx, v); err != nil {
-			return nil, err
-		}
-		if _, err := a.catchUp(ctx); err != nil {
-			return nil, err
-		}
-		if err := a.restampEarly(ctx); err != nil {
+		if compared, err = a.compareEarly(ctx); err != nil {
 			return nil, err
 		}
 		if _, err := a.catchUp(ctx); err != nil {
@@ -205,13 +199,16 @@ func (a *attempt) build(ctx context.Context) (*replay.View, error) {
 	if err := a.CreateTopics(ctx, a.target, 0); err != nil {
 		return nil, err
 	}
-	if v, err = a.lastRound(ctx); err == nil && (compared == 0 || v.Rows-compared > v.Rows/20) {
-		_, err = a.countLosses(ctx, v)
-	}
-	if err != nil {
+	if v, err = a.lastRound(ctx); err != nil {
 		return nil, err
 	}
-	if err := a.replay.Restamp(ctx, v, a.frozen); err != nil {
+	err = a.replay.Restamp(ctx, v, a.frozen, func(kept bool) error {
+		if compared > 0 && v.Rows-compared <= v.Rows/20 {
+			return nil
+		}
+		return a.countLosses(ctx, v, kept)
+	})
+	if err != nil {
 		return nil, err
 	}
 	return v, a.replay.DropLastDays(ctx, v)
@@ -227,10 +224,10 @@ func (a *attempt) catchUp(ctx context.Context) (v *replay.View, err error) {
 }
 
 // countLosses stores what the swap would lose, and halts the rebuild if that is more than was accepted.
-func (a *attempt) countLosses(ctx context.Context, v *replay.View) (compared int64, err error) {
-	found, compared, err := a.replay.Losses(ctx, v)
+func (a *attempt) countLosses(ctx context.Context, v *replay.View, kept bool) error {
+	found, err := a.replay.Losses(ctx, v, kept)
 	if err != nil {
-		return 0, err
+		return err
 	}
 	halts, what := slices.ContainsFunc(found, losses.Large), "over a tenth of a table's rows or of a column's values"
 	if a.replay.Undoes() {
@@ -249,7 +246,7 @@ func (a *attempt) countLosses(ctx context.Context, v *replay.View) (compared int
 	if err == nil && halts {
 		err = errOutdated
 	}
-	return compared, err
+	return err
 }
 
 // update stores the attempt's progress with an optional change, and keeps merge held while the rebuild is READY.

@@ -14,7 +14,8 @@ var Due = due
 
 // Stepper gives the stage's step, for a test that stops between two states.
 func Stepper(t *testing.T, env *worker.Env, lake *iceberg.Lake) func(tapID string) (time.Duration, error) {
-	s := &stage{env, lake, keyindex.NewPool(t.TempDir(), 1<<20), make(chan struct{}, 1), smallTable}
+	dir := t.TempDir()
+	s := &stage{env, lake, keyindex.NewPool(dir, 1<<20), dir, make(chan struct{}, 1), smallTable}
 	t.Cleanup(s.indexes.Close)
 	return func(tapID string) (time.Duration, error) { return s.step(t.Context(), tapID) }
 }

@@ -65,6 +65,10 @@ func TestLossesAreCountedByTableAndColumn(t *testing.T) {
 			withFields("string", `"kids": {"type": "array", "items": {"type": "string"}}`), withFields("string", intKids),
 			[]string{`{"id": "a", "kids": ["x", "y"]}`}, []string{"t.kids[]: 2 of 2 values"},
 		},
+		"a table that becomes a list, while no column that keeps its name changes": {
+			withFields("string", intKids), withFields("string", `"kids": {"type": "array", "items": {"type": "string"}}`),
+			[]string{`{"id": "a", "kids": [{"k": 1}, {"k": 2}]}`}, []string{"t__kids: 2 of 2 rows"},
+		},
 		"JSON that becomes a table": {
 			withFields("string", `"kids": {"type": "array", "x-json": true}`), withFields("string", intKids),
 			[]string{`{"id": "a", "kids": [{"k": 1}]}`, `{"id": "b", "kids": []}`}, nil,
@@ -106,13 +110,15 @@ func TestATenthMayBeLostAndNoMore(t *testing.T) {
 	r.halts("t: 2 of 11 rows")
 }
 
-func TestALargeTableIsComparedBeforeMergeIsHeld(t *testing.T) {
+func TestALargeTableThatHaltsLetsRecordsAndTheWatermarkGoOn(t *testing.T) {
 	r := running(t, plain, `{"id": "first"}`)
 	for part := range slices.Chunk(numbered(60_000, `{"id": "i%d", "n": 1}`), 10_000) {
 		r.Send("c.t", lines(part...)...)
 	}
 	r.apply("c.t", asText)
 	r.halts("t.n: 60000 of 60000 values")
+	r.Send("c.t", lines(`{"id": "last"}`)...)
+	rig.SameLines(t, "rows after the watermark", r.after(r.clock().CompleteUntil, "t", "id"))
 }
 
 func TestRowsThatAShardIsAheadWithAreComparedToo(t *testing.T) {

@@ -26,7 +26,7 @@ const lookEvery = 30 * time.Second
 
 // Options tune the stage.
 type Options struct {
-	// Dir is where key indexes spill during a rebuild.
+	// Dir is where key indexes and comparisons spill during a rebuild.
 	Dir string
 	// IndexBytes is the memory for them. The default is limits.IndexBytes.
 	IndexBytes int64
@@ -38,6 +38,7 @@ type stage struct {
 	*worker.Env
 	lake    *iceberg.Lake
 	indexes *keyindex.Pool
+	dir     string
 	// turn lets one rebuild run at a time in a process, which bounds their memory.
 	turn       chan struct{}
 	smallTable int64
@@ -45,7 +46,7 @@ type stage struct {
 
 // Run does the approved rebuilds of this worker's share of the taps until ctx ends.
 func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, o Options) error {
-	s := &stage{env, lake, keyindex.NewPool(o.Dir, cmp.Or(o.IndexBytes, limits.IndexBytes)), make(chan struct{}, 1), cmp.Or(o.smallTable, smallTable)}
+	s := &stage{env, lake, keyindex.NewPool(o.Dir, cmp.Or(o.IndexBytes, limits.IndexBytes)), o.Dir, make(chan struct{}, 1), cmp.Or(o.smallTable, smallTable)}
 	defer s.indexes.Close()
 	defer s.discardErasedIndexes(ctx)()
 	keepers := &keeping{env, lake, s.indexes, o.Dir, make(chan struct{}, 1)}

@@ -26,12 +26,12 @@ func (a *attempt) lastRound(ctx context.Context) (*replay.View, error) {
 	return a.replay.Round(ctx, true)
 }
 
-// restampEarly gives the rows of a large tap their times while records flow. It holds merge only to get both
-// generations to the same message, which leaves little for the last hold to do.
-func (a *attempt) restampEarly(ctx context.Context) error {
+// compareEarly counts the losses of a large tap and gives its rows their times while records flow, and says how many rows
+// that covers. It holds merge only to get both generations to the same message, which leaves little for the last hold to do.
+func (a *attempt) compareEarly(ctx context.Context) (rows int64, err error) {
 	v, err := a.lastRound(ctx)
 	if err != nil {
-		return err
+		return 0, err
 	}
 	err = a.update(ctx, func(tx control.Store, r *control.Rebuild, _ control.Rebuilds) error {
 		if err := tx.Taps.Pause(ctx, r.TapID, time.UnixMilli(0)); err != nil {
@@ -40,8 +40,8 @@ func (a *attempt) restampEarly(ctx context.Context) error {
 		return tx.Rebuilds.Move(ctx, r, control.Building, r.Message)
 	})
 	if err != nil {
-		return err
+		return 0, err
 	}
 	a.Announce(ctx, a.target.ID)
-	return a.replay.Restamp(ctx, v, a.frozen)
+	return v.Rows, a.replay.Restamp(ctx, v, a.frozen, func(kept bool) error { return a.countLosses(ctx, v, kept) })
 }

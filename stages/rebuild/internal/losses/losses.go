@@ -6,30 +6,32 @@
 package losses
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
-	"github.com/taplake/taplake/sinks/iceberg/scan"
 	"github.com/taplake/taplake/sinks/keyindex"
 	"github.com/taplake/taplake/sinks/objects"
+	"github.com/taplake/taplake/stages/rebuild/internal/ledger"
 )
 
-// Comparison is two generations of a tap's tables.
+// Comparison is two generations of a tap's tables that have had the same messages.
 type Comparison struct {
 	Store objects.Store
-	// Index is an empty one, for the counts of each group.
-	Index         *keyindex.Index
+	// Dir is a folder for what does not fit in memory, and Open gives an empty index.
+	Dir           string
+	Open          func() *keyindex.Index
 	Before, After Side
-	// Horizon is the loaded_at from which rows of Before are left out, as After has yet to get their records.
-	Horizon int64
+	// Kept says that After is known to have a row for each of Before, with the same values in all the tables and columns
+	// whose names both have.
+	Kept bool
 	// RowsOnly compares only the rows of the main table.
 	RowsOnly bool
 }
@@ -40,6 +42,7 @@ type Side struct {
 	// Metadata locates a planned table.
 	Metadata func(table string) string
 	// Group names the group of a row, by its key as text and its loaded_at. A row with none is left out.
+	// Those of the two sides run at the same time.
 	Group func(key []byte, loadedAt int64) ([]byte, error)
 }
 
@@ -56,14 +59,23 @@ type node struct {
 	path     []string // from the record, with element for an array's place
 	children []*node
 	// counts has the counters that each of its values adds to, or in After takes from.
-	counts []weighted
+	counts []share
 }
 
 const element = "\xff" // no field has this name
 
-type weighted struct {
-	counter int
-	weight  int64
+// share is a counter's number times two, plus one if a single value makes up for any count.
+type share uint64
+
+func shareOf(counter int) share { return share(2 * counter) }
+
+func (s share) counter() int { return int(s / 2) }
+
+func (s share) weight() int64 {
+	if s%2 == 1 {
+		return math.MaxInt32
+	}
+	return 1
 }
 
 // counter is a table's rows or a column's values in Before.
@@ -73,47 +85,55 @@ type counter struct {
 	repeated bool // a row may have several values
 }
 
-// Count lists each table that loses rows, and each column that loses values in rows that stay. It also
-// says how many rows of the main table it compared.
-func Count(ctx context.Context, c Comparison) (found []control.Loss, compared int64, err error) {
+// Count lists each table that loses rows, and each column that loses values in rows that stay.
+func Count(ctx context.Context, c Comparison) (found []control.Loss, err error) {
 	before, after := c.nodes(c.Before.Plan), c.nodes(c.After.Plan)
 	counters := link(before, after)
-	for i, table := range before {
-		if err := c.scan(ctx, c.Before, i, table, len(counters), 1); err != nil {
-			return nil, 0, fmt.Errorf("%w: %w", ErrUnreadable, err)
+	if c.Kept && staysInPlace(before, after) {
+		return nil, nil
+	}
+	pair := ledger.NewPair(c.Dir)
+	defer func() { err = errors.Join(err, pair.Close()) }()
+	group, reading := errgroup.WithContext(ctx)
+	group.Go(func() error {
+		if err := c.enter(reading, c.Before, before, &entry{ledger: pair.Before, totals: counters}); err != nil {
+			return fmt.Errorf("%w: %w", ErrUnreadable, err)
 		}
+		return nil
+	})
+	group.Go(func() error { return c.enter(reading, c.After, after, &entry{ledger: pair.After}) })
+	if err := group.Wait(); err != nil {
+		return nil, err
 	}
-	left := make([]int64, len(counters))
-	each := func(add func(c *counter, i int)) error {
-		return c.Index.Each(func(_ keyindex.Digest, stored []byte) error {
-			decode(left, stored)
-			for i := range counters {
-				add(&counters[i], i)
-			}
-			return nil
-		})
-	}
-	if err := each(func(c *counter, i int) { c.Of += left[i] }); err != nil {
-		return nil, 0, err
-	}
-	for i, table := range after {
-		if err := c.scan(ctx, c.After, i, table, len(counters), -1); err != nil {
-			return nil, 0, err
-		}
-	}
-	err = each(func(c *counter, i int) {
-		if i == c.rows {
-			c.Lost += left[i]
-		} else if left[c.rows] == 0 || !c.repeated {
-			c.Lost += max(0, left[i]-left[c.rows])
-		}
+	err = pair.Differences(ctx, func(before, after ledger.Entries) error {
+		index := c.Open()
+		return errors.Join(tally(index, counters, before, after), index.Close())
 	})
 	for _, c := range counters {
 		if c.Lost > 0 {
 			found = append(found, c.Loss)
 		}
 	}
-	return found, counters[0].Of, err
+	return found, err
+}
+
+// staysInPlace reports whether all that is counted in before is held in after by a table or a column of the same name.
+func staysInPlace(before, after []*node) bool {
+	for _, table := range before {
+		var successors []*node
+		if at := slices.IndexFunc(after, func(other *node) bool { return other.name == table.name }); at >= 0 {
+			successors = flatten(after[at : at+1])
+		}
+		for _, n := range flatten([]*node{table}) {
+			same := func(other *node) bool {
+				return other.name == n.name && slices.Equal(other.path, n.path) && slices.Contains(other.counts, n.counts[0])
+			}
+			if len(n.counts) > 0 && !slices.ContainsFunc(successors, same) {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 // nodes has a node for each table.
@@ -179,7 +199,7 @@ func link(before, after []*node) (counters []counter) {
 				if n != table {
 					c.Column = n.name
 				}
-				n.counts, counters = []weighted{{len(counters), 1}}, append(counters, c)
+				n.counts, counters = []share{shareOf(len(counters))}, append(counters, c)
 			}
 		}
 	}
@@ -192,103 +212,10 @@ func match(targets []*node, path []string, counter int) (found bool) {
 	for _, n := range targets {
 		switch inside := tableplan.HasPrefix(n.path, path); {
 		case inside && (!exact || len(n.path) == len(path)):
-			n.counts, found = append(n.counts, weighted{counter, 1}), true
+			n.counts, found = append(n.counts, shareOf(counter)), true
 		case !exact && n.field.Kind != 0 && len(n.children) == 0 && tableplan.HasPrefix(path, n.path): // one value holds them all now
-			n.counts, found = append(n.counts, weighted{counter, math.MaxInt32}), true
+			n.counts, found = append(n.counts, shareOf(counter)+1), true
 		}
 	}
 	return found
-}
-
-// scan adds the rows and values of a table to their groups' counts or, with a negative sign, takes them away.
-func (c *Comparison) scan(ctx context.Context, side Side, index int, table *node, counters int, sign int64) error {
-	planned := &side.Plan.Tables[index]
-	fields := []row.Field{planned.Column(planned.MergeKey[0]).Field(), planned.Column(tableplan.LoadedAtColumn).Field()}
-	// Where both sides have a child table, each of its elements is a group of its own.
-	byElement := index > 0 && c.Before.Plan.TableAt(planned.Path) != nil && c.After.Plan.TableAt(planned.Path) != nil
-	if byElement {
-		fields = append(fields, planned.Column(planned.MergeKey[1]).Field())
-	}
-	var keyNode *node
-	var others []*node
-	for _, n := range table.children {
-		if n.name == fields[0].Name {
-			keyNode = n
-		} else if slices.ContainsFunc(flatten([]*node{n}), func(n *node) bool { return len(n.counts) > 0 }) {
-			fields, others = append(fields, n.field), append(others, n)
-		}
-	}
-	counts := make([]int64, counters)
-	var key, encoded []byte
-	return scan.Each(ctx, c.Store, side.Metadata(planned.Name), fields, func(data []byte) error {
-		keyValue, data := row.Cut(data, &fields[0])
-		loadedAt, data := row.Cut(data, &fields[1])
-		if sign > 0 && row.LongOf(loadedAt) >= c.Horizon {
-			return nil
-		}
-		key = row.AppendKey(key[:0], fields[0].Kind, keyValue)
-		group, err := side.Group(key, row.LongOf(loadedAt))
-		if err != nil || group == nil {
-			return err
-		}
-		if byElement {
-			var ordinal []byte
-			ordinal, data = row.Cut(data, &fields[2])
-			group = slices.Concat(group, []byte(element), ordinal)
-		}
-		digest := keyindex.DigestOf(group)
-		stored, err := c.Index.Get(digest)
-		if err != nil || stored == nil && sign < 0 {
-			return err
-		}
-		decode(counts, stored)
-		table.add(counts, sign)
-		if keyNode != nil {
-			keyNode.add(counts, sign)
-		}
-		for _, n := range others {
-			data = n.walk(data, counts, sign)
-		}
-		encoded = encoded[:0]
-		for _, count := range counts {
-			encoded = binary.AppendUvarint(encoded, uint64(count))
-		}
-		c.Index.Put(digest, encoded)
-		return c.Index.Shrink()
-	})
-}
-
-func (n *node) add(counts []int64, sign int64) {
-	for _, w := range n.counts {
-		counts[w.counter] = max(0, counts[w.counter]+sign*w.weight)
-	}
-}
-
-// walk counts the value at the start of data, with those inside it, and returns the rest.
-func (n *node) walk(data []byte, counts []int64, sign int64) []byte {
-	value, rest := row.Cut(data, &n.field)
-	// JSON that is only brackets has nothing to lose.
-	if row.IsNull(value) || n.field.Kind == row.JSON && len(bytes.Trim(row.BytesOf(value), "[]{} \t\r\n")) == 0 && sign > 0 {
-		return rest
-	}
-	n.add(counts, sign)
-	switch n.field.Kind {
-	case row.Struct:
-		value = value[1:]
-		for _, inner := range n.children {
-			value = inner.walk(value, counts, sign)
-		}
-	case row.List:
-		for _, value = row.ElementsOf(value); len(value) > 0; {
-			value = n.children[0].walk(value, counts, sign)
-		}
-	}
-	return rest
-}
-
-func decode(counts []int64, stored []byte) {
-	for i := range counts {
-		count, width := binary.Uvarint(stored)
-		counts[i], stored = int64(count), stored[width:]
-	}
 }

@@ -207,16 +207,6 @@ func liveRows(files []scan.File) (rows int64) {
 	return rows
 }
 
-// horizon is a loaded_at before which every row has been read.
-func (r *rawReader) horizon() int64 {
-	const repeats = 1_000_000 // an event is a microsecond later for each repeat of its key in its commit
-	earliest := int64(math.MaxInt64)
-	for _, s := range r.streams {
-		earliest = min(earliest, s.head.place.LoadedAt-repeats)
-	}
-	return earliest
-}
-
 func (r *rawReader) close() {
 	for _, s := range r.streams {
 		s.cursor.Close()

@@ -26,10 +26,8 @@ import (
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/keyindex"
-	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/sinks/shard"
 	"github.com/taplake/taplake/sinks/tables"
-	"github.com/taplake/taplake/stages/rebuild/internal/losses"
 	"github.com/taplake/taplake/stages/rebuild/internal/stamps"
 )
 
@@ -37,6 +35,8 @@ import (
 type Config struct {
 	Lake    *iceberg.Lake
 	Indexes *keyindex.Pool
+	// Dir is a folder for what the comparisons cannot hold in memory.
+	Dir string
 	// Registry is asked only for schemas that the tap has never had. It may be nil.
 	Registry *writers.Registry
 	Rebuild  control.Rebuild
@@ -185,8 +185,7 @@ type View struct {
 	// loads has those that changed, and decisions what was decided of them.
 	loads     []control.Load
 	decisions []batch.Decision
-	// horizon is a loaded_at before which the round replayed every message, and exhausted says that it left none.
-	horizon   int64
+	// exhausted says that the round left no message.
 	exhausted bool
 }
 
@@ -344,7 +343,7 @@ func (r *Replay) read(ctx context.Context, v *View, limit batch.Cursor, takeAhea
 			return err
 		}
 	}
-	if v.horizon, v.exhausted = raw.horizon(), limit == nil && raw.first() == nil; v.exhausted {
+	if v.exhausted = limit == nil && raw.first() == nil; v.exhausted {
 		r.Total.Store(r.state.Done) // raw may have lost rows on the way, before the replay came to them or after
 		r.takeDue(math.MaxInt64)
 	}
@@ -461,38 +460,4 @@ func (r *Replay) Tally() (landed, refused int64) {
 		refused += s.Progress().Counts.Quarantined
 	}
 	return r.state.Landed, refused
-}
-
-// Losses compares the new tables with the serving ones of the round that has just ended. It also
-// says how many rows of the main table that covers.
-func (r *Replay) Losses(ctx context.Context, v *View) (_ []control.Loss, compared int64, err error) {
-	built, err := metadataOf(ctx, r.Lake.DB.Store, tables.Aside(r.Target, r.plan))
-	if err != nil {
-		return nil, 0, err
-	}
-	var excused int64
-	before := losses.Side{Plan: v.plan.As(r.plan), Metadata: func(name string) string { return v.metadata[v.Tap.Table(name)] }, Group: r.groupUnlessExcused(&excused)}
-	erased, err := r.excuseErased(ctx, v, &before)
-	if err != nil {
-		return nil, 0, err
-	}
-	index, _ := r.Indexes.Open(r.Target.ID+".losses", "")
-	found, compared, err := losses.Count(ctx, losses.Comparison{
-		Store: r.Lake.Objects, Index: index, Horizon: v.horizon, Before: before,
-		After: losses.Side{Plan: r.plan, Metadata: func(name string) string { return built[r.Target.Aside(r.Target.Table(name))] }, Group: r.lineage.groupAfter},
-		// Without approval no value is judged anew, and a record that is let in may well have fewer.
-		RowsOnly: r.Rebuild.Cause == control.CauseAutomatic,
-	})
-	compared += excused
-	// A rebuild is how damaged tables are mended. Then only the shards' own counts are left to compare.
-	if errors.Is(err, losses.ErrUnreadable) && (r.Rebuild.AcceptLoss || errors.Is(err, objects.ErrNotFound)) {
-		loss := control.Loss{Table: v.plan.Main().Name, Lost: v.Rows - erased, Of: v.Rows}
-		for _, s := range r.shards {
-			loss.Lost -= s.Progress().Rows
-		}
-		if compared, err = v.Rows, nil; loss.Lost > 0 {
-			found = []control.Loss{loss}
-		}
-	}
-	return found, compared, errors.Join(err, index.Close())
 }

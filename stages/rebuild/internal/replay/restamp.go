@@ -1,6 +1,7 @@
 package replay
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -17,11 +18,14 @@ import (
 
 // Restamp gives the new tables' rows their times, and history the deletions of the rows that are lost. Call it after a
 // last round, with the clock as it was frozen before that. A second call looks only at what has been committed since.
-func (r *Replay) Restamp(ctx context.Context, v *View, frozen control.Clock) (err error) {
+//
+// vet may call Losses, and stop it before any row is written. It is told whether the new tables are known to have kept
+// all the serving ones' rows, which saves reading both again.
+func (r *Replay) Restamp(ctx context.Context, v *View, frozen control.Clock, vet func(kept bool) error) (err error) {
 	again := r.stamps != nil
 	if !again {
 		r.stamps = &stamps.Comparison{
-			Store: r.Lake.Objects, Rekeyed: r.lineage.rekeyed != nil, CompleteUntil: frozen.CompleteUntil, Now: frozen.Next(time.Now()),
+			Store: r.Lake.Objects, Dir: r.Dir, Rekeyed: r.lineage.rekeyed != nil, CompleteUntil: frozen.CompleteUntil, Now: frozen.Next(time.Now()),
 			Open: func(name string) *keyindex.Index {
 				index, _ := r.Indexes.Open(r.Target.ID+".stamps."+name, "")
 				return index
@@ -33,14 +37,13 @@ func (r *Replay) Restamp(ctx context.Context, v *View, frozen control.Clock) (er
 		}
 	}
 	c := r.stamps
-	c.Suspects = r.undone.suspects
 	defer func() { err = errors.Join(err, c.Close()) }()
 	c.Serving = stamps.Side{Plan: v.plan.As(r.plan), Metadata: func(name string) string { return v.metadata[v.Tap.Table(name)] }}
 	if c.Built, err = r.built(ctx); err != nil {
 		return err
 	}
-	rows, history, err := r.moves(ctx, v, again)
-	if err != nil {
+	rows, history, kept, err := r.moves(ctx, v, again)
+	if err := cmp.Or(vet(kept), err); err != nil { // where a serving table cannot be read, vet says what to do about it
 		return err
 	}
 	for _, s := range r.shards {
@@ -62,20 +65,20 @@ func (r *Replay) built(ctx context.Context) (stamps.Side, error) {
 	return stamps.Side{Plan: r.plan, Metadata: func(name string) string { return metadata[r.Target.Aside(r.Target.Table(name))] }}, err
 }
 
-func (r *Replay) moves(ctx context.Context, v *View, again bool) (rows, history shard.Moves, err error) {
+func (r *Replay) moves(ctx context.Context, v *View, again bool) (rows, history shard.Moves, kept bool, err error) {
 	if again {
 		commits, err := commitlog.Follower{Lake: r.Lake, Name: control.RebuildFollower}.UpTo(ctx, v.Tap)
 		if err == nil {
 			rows, err = r.stamps.Since(ctx, commits)
 		}
 		if !errors.Is(err, commitlog.ErrGap) {
-			return rows, nil, err
+			return rows, nil, false, err
 		}
 	}
-	if rows, err = r.stamps.Rows(ctx); err == nil {
+	if rows, kept, err = r.stamps.Rows(ctx); err == nil {
 		history, err = r.stamps.History(ctx)
 	}
-	return rows, history, err
+	return rows, history, kept, err
 }
 
 func (r *Replay) addRemovals(ctx context.Context) (err error) {

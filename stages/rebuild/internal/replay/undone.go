@@ -12,7 +12,6 @@ import (
 	"github.com/taplake/taplake/pipeline/data/sources"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/shard"
-	"github.com/taplake/taplake/stages/rebuild/internal/stamps"
 )
 
 // undone keeps the messages of a tap's undos out of a replay, together with the traces that they left on other messages.
@@ -34,8 +33,6 @@ type undone struct {
 	standIns map[int64]bool
 	// excusedFrom is the loaded_at from which the rebuild may lose any row, as loads now delete others than they did.
 	excusedFrom int64
-	// suspects has the keys that this attempt has excused.
-	suspects stamps.Suspects
 }
 
 // storedUndone is what a checkpoint keeps of undone.
@@ -146,26 +143,19 @@ func (r *Replay) excuse(ctx context.Context, m *message) error {
 		return err
 	}
 	r.undone.Truncates = r.undone.Truncates || v.Kind == record.Truncate && !r.undone.own.InForce
-	r.undone.suspects.Add(v.Key)
 	r.lineage.put(excusedEntry, nil, v.Key, [3][]byte{})
 	return nil
 }
 
 // groupUnlessExcused is the lineage's groupBefore, but gives no group to a row that an undo or a revert may take away.
-// It counts those rows.
-func (r *Replay) groupUnlessExcused(count *int64) func(key []byte, loadedAt int64) ([]byte, error) {
-	u := &r.undone
-	if u.own == nil {
-		return r.lineage.groupBefore
-	}
-	return func(key []byte, loadedAt int64) ([]byte, error) {
+func (r *Replay) groupUnlessExcused(key []byte, loadedAt int64) ([]byte, error) {
+	if u := &r.undone; u.own != nil {
 		// A truncate deletes any key, and so may a tombstone from before a change of key.
 		if _, excused := r.lineage.get(excusedEntry, nil, key); excused || loadedAt >= u.excusedFrom || u.Truncates || r.lineage.last > 0 {
-			*count++
 			return nil, r.lineage.err
 		}
-		return r.lineage.groupBefore(key, loadedAt)
 	}
+	return r.lineage.groupBefore(key, loadedAt)
 }
 
 // Undoes reports whether the rebuild makes or reverts an undo.

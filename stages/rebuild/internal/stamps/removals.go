@@ -10,6 +10,7 @@ import (
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/iceberg/scan"
 	"github.com/taplake/taplake/sinks/tables"
+	"github.com/taplake/taplake/stages/rebuild/internal/ledger"
 )
 
 // removals finds the deletions that the built history needs beyond those that raw leads to.
@@ -61,7 +62,7 @@ func (c *Comparison) Removals(ctx context.Context, add func(key, data []byte, lo
 	return cmp.Or(c.passOver(r.deleteLost(ctx)), r.counts.err)
 }
 
-func (r *removals) concerns(key []byte) bool { return r.Rekeyed || r.differs[partOf(key)] }
+func (r *removals) concerns(key []byte) bool { return r.Rekeyed || r.differs[ledger.PartOf(key)] }
 
 // eachKey visits the key of each row of a main table that may differ, with its numbers.
 func (r *removals) eachKey(ctx context.Context, side Side, visit func(key []byte, counts numbers) error) error {
@@ -177,7 +178,7 @@ func (r *removals) deleteLost(ctx context.Context) error {
 		if err := r.counts.put(digestOf(key), counts); err != nil || values[r.oldKey] == nil {
 			return err
 		}
-		now := time.UnixMicro(r.newTime(partOf(key)))
+		now := time.UnixMicro(r.newTime(ledger.PartOf(key)))
 		values[r.at(tableplan.LoadedAtColumn)], values[r.at(tableplan.ArrivedAtColumn)], values[r.at(tableplan.LateColumn)] = now, now, false
 		return r.write(textOf(r.fields[r.key], values[r.key]), values)
 	})

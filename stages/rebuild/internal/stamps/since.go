@@ -9,6 +9,7 @@ import (
 	"github.com/taplake/taplake/sinks/iceberg/commitlog"
 	"github.com/taplake/taplake/sinks/keyindex"
 	"github.com/taplake/taplake/sinks/shard"
+	"github.com/taplake/taplake/stages/rebuild/internal/ledger"
 )
 
 // Since is Rows for tables that were compared before, under the same watermark. It is given what the serving ones have
@@ -40,7 +41,7 @@ func (c *Comparison) Since(ctx context.Context, commits []commitlog.Commit) (sha
 					return err
 				}
 			}
-			c.markDifferent(partOf(r.key))
+			c.markDifferent(ledger.PartOf(r.key))
 			if events { // an event that is listed as removed and then as added has stayed
 				return touched.put(id, numbers{displaced: 1 - gained, added: gained})
 			}
@@ -55,23 +56,24 @@ func (c *Comparison) Since(ctx context.Context, commits []commitlog.Commit) (sha
 			return nil, err
 		}
 	}
-	moves := c.open("since")
+	moves := &moves{store: c.open("since")}
 	err := c.read(ctx, c.Built, []projection{keysOf(c.Built.Plan)}, func(r *stored) error {
-		if c.differs == nil || !c.differs[partOf(r.key)] {
+		in := ledger.PartOf(r.key)
+		if c.differs == nil || !c.differs[in] {
 			return nil
 		}
 		v := touched.get(rowOf(r))
 		if lacking -= int64(v[added]); v[displaced] == 0 || r.loadedAt > c.CompleteUntil {
 			return nil
 		}
-		return moves.put(digestOf(r.key, r.loadedAt), numbers{uint64(c.newTime(partOf(r.key)))})
+		return moves.add(in, digestOf(r.key, r.loadedAt), numbers{uint64(c.newTime(in))})
 	})
 	if err == nil && lacking == 0 {
 		if err = c.strikeDeleted(ctx, &fleeting); fleeting.size == 0 {
 			c.differs = nil // so Removals has nothing to look for
 		}
 	}
-	return moves.asMoves(), errors.Join(err, touched.err, fleeting.err)
+	return moves.lookup(), errors.Join(err, touched.err, fleeting.err)
 }
 
 // strikeDeleted takes the keys out of a set that the built history has a deletion of after the watermark.

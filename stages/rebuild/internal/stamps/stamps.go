@@ -2,7 +2,7 @@
 // misses nothing and reads little twice.
 //
 // A replay gives each row the time that raw has. Before the swap the new tables are compared with the serving ones,
-// with the watermark frozen. A row that the serving tables have too takes the time that it has there, any other gets a
+// with the watermark frozen (versions.go). A row that the serving tables have too takes the time that it has there, any other gets a
 // time after the watermark, and history gets a deletion for each key that has lost a row (removals.go). The comparison
 // reads only the tables, so it holds whatever made them differ, and after a crash it is simply made again.
 //
@@ -12,21 +12,19 @@ package stamps
 import (
 	"context"
 	"errors"
-	"sync"
-
-	"github.com/zeebo/xxh3"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/keyindex"
 	"github.com/taplake/taplake/sinks/objects"
 	"github.com/taplake/taplake/sinks/shard"
+	"github.com/taplake/taplake/stages/rebuild/internal/ledger"
 )
 
 // Comparison is two generations of a tap's tables that have had the same messages. Close it.
 type Comparison struct {
 	Store objects.Store
-	// Open gives an empty index.
+	// Dir is a folder for what does not fit in memory, and Open gives an empty index.
+	Dir            string
 	Open           func(name string) *keyindex.Index
 	Serving, Built Side
 	// Rekeyed says that the two have different keys, so that no row of one is a row of the other.
@@ -35,11 +33,9 @@ type Comparison struct {
 	Damaged func(error) bool
 	// CompleteUntil is the frozen watermark, and Now a time after it.
 	CompleteUntil, Now int64
-	// Suspects only saves time. If it has every key whose rows differ, the tables are read once and not twice.
-	Suspects Suspects
 
 	// differs has the parts of the keys in which the two may differ.
-	differs *[parts]bool
+	differs *[ledger.Parts]bool
 	// given counts the new times of each part, so that no two rows of a key get the same.
 	given  []int32
 	opened []*store
@@ -52,36 +48,17 @@ type Side struct {
 	Metadata func(table string) string
 }
 
-// parts is how many parts the keys fall into. Most rebuilds change few rows, so sums over the parts are compared first,
-// and only the rows of those that differ are put in an index.
-const parts = 1 << 18
-
-func partOf(key []byte) uint64 { return xxh3.Hash(key) % parts }
-
-// Suspects is keys whose rows are expected to differ.
-type Suspects struct{ parts *[parts]bool }
-
-// Add adds a key.
-func (s *Suspects) Add(key []byte) {
-	if s.parts == nil {
-		s.parts = new([parts]bool)
-	}
-	s.parts[partOf(key)] = true
-}
-
-func (s Suspects) has(part uint64) bool { return s.parts != nil && s.parts[part] }
-
-func (c *Comparison) markDifferent(part uint64) {
+func (c *Comparison) markDifferent(part ledger.Part) {
 	if c.differs == nil {
-		c.differs = new([parts]bool)
+		c.differs = new([ledger.Parts]bool)
 	}
 	c.differs[part] = true
 }
 
 // newTime is a time after the watermark that no other row of a part has been given.
-func (c *Comparison) newTime(part uint64) int64 {
+func (c *Comparison) newTime(part ledger.Part) int64 {
 	if c.given == nil {
-		c.given = make([]int32, parts)
+		c.given = make([]int32, ledger.Parts)
 	}
 	c.given[part]++
 	return c.Now + int64(c.given[part]) - 1
@@ -101,8 +78,9 @@ func (c *Comparison) Close() (err error) {
 	return err
 }
 
-// Rows finds the moves of the main and child tables.
-func (c *Comparison) Rows(ctx context.Context) (shard.Moves, error) {
+// Rows finds the moves of the main and child tables. kept says that the built tables have a row for each serving one, with
+// the same values in all the tables and columns whose names both have.
+func (c *Comparison) Rows(ctx context.Context) (_ shard.Moves, kept bool, _ error) {
 	var built, serving []projection
 	for i := range c.Built.Plan.Tables {
 		table := &c.Built.Plan.Tables[i]
@@ -115,7 +93,8 @@ func (c *Comparison) Rows(ctx context.Context) (shard.Moves, error) {
 			serving = append(serving, was)
 		}
 	}
-	return c.compare(ctx, "rows", built, serving)
+	moves, kept, err := c.compare(ctx, "rows", built, serving)
+	return moves, kept && !c.Rekeyed, err
 }
 
 // History finds the moves of the history table. One that is new has had no watermark, and keeps the times that raw has.
@@ -124,70 +103,8 @@ func (c *Comparison) History(ctx context.Context) (shard.Moves, error) {
 		return nil, nil
 	}
 	is, was := project(c.Built.Plan.HistoryTable(), c.Serving.Plan.HistoryTable())
-	return c.compare(ctx, "history", []projection{is}, []projection{was})
-}
-
-// The numbers that are kept of a version: the rows that share a key and a time. A content is the sum of their hashes.
-const (
-	loadedAt = iota
-	arrivedAt
-	builtContent
-	servingContent
-	part
-)
-
-func (c *Comparison) compare(ctx context.Context, name string, built, serving []projection) (shard.Moves, error) {
-	versions := c.open(name)
-	var gathering sync.Mutex
-	gather := func(r *stored, in uint64, content int) error {
-		gathering.Lock()
-		defer gathering.Unlock()
-		id := digestOf(r.key, r.loadedAt)
-		v := versions.get(id)
-		v[loadedAt], v[arrivedAt], v[part] = uint64(r.loadedAt), uint64(r.arrivedAt), in
-		v[content] += xxh3.HashSeed(r.content, r.table)
-		return versions.put(id, v)
-	}
-	readBoth := func(visit func(r *stored, in uint64, content int) error) error {
-		group, ctx := errgroup.WithContext(ctx)
-		group.Go(func() error {
-			return c.read(ctx, c.Built, built, func(r *stored) error { return visit(r, partOf(r.key), builtContent) })
-		})
-		group.Go(func() error {
-			return c.passOver(c.read(ctx, c.Serving, serving, func(r *stored) error { return visit(r, partOf(r.key), servingContent) }))
-		})
-		return group.Wait()
-	}
-	sums := [...][]uint64{builtContent: make([]uint64, parts), servingContent: make([]uint64, parts)}
-	err := readBoth(func(r *stored, in uint64, content int) error {
-		if sums[content][in] += xxh3.HashSeed(r.content, r.table^uint64(r.loadedAt)); c.Suspects.has(in) {
-			return gather(r, in, content)
-		}
-		return nil
-	})
-	if err != nil {
-		return nil, err
-	}
-	differs := func(part uint64) bool { return sums[builtContent][part] != sums[servingContent][part] }
-	differ, unexpected := false, false
-	for i := range uint64(parts) {
-		if differs(i) {
-			differ, unexpected = true, unexpected || !c.Suspects.has(i)
-			c.markDifferent(i)
-		}
-	}
-	if unexpected {
-		err = readBoth(func(r *stored, in uint64, content int) error {
-			if differs(in) && !c.Suspects.has(in) {
-				return gather(r, in, content)
-			}
-			return nil
-		})
-	}
-	if err != nil || !differ {
-		return nil, err
-	}
-	return c.match(versions, name)
+	moves, _, err := c.compare(ctx, "history", []projection{is}, []projection{was})
+	return moves, err
 }
 
 func (c *Comparison) passOver(err error) error {
@@ -195,36 +112,4 @@ func (c *Comparison) passOver(err error) error {
 		return nil
 	}
 	return err
-}
-
-// match gives each built version that the serving tables lack at its time the times of one that they have with the
-// same content, or else a new one. Events may be alike in everything, so each serving version is taken only once.
-func (c *Comparison) match(versions *store, name string) (shard.Moves, error) {
-	spare, moves := c.open(name+".spare"), c.open(name+".moves")
-	nth := func(content, n uint64) keyindex.Digest { return digestOf(nil, int64(content), int64(n)) }
-	err := versions.each(func(_ keyindex.Digest, v numbers) error {
-		content := v[servingContent]
-		if content == 0 || content == v[builtContent] {
-			return nil
-		}
-		count := spare.get(nth(content, 0))[0] + 1
-		return errors.Join(spare.put(nth(content, 0), numbers{count}), spare.put(nth(content, count), numbers{v[loadedAt], v[arrivedAt]}))
-	})
-	if err != nil {
-		return nil, err
-	}
-	err = versions.each(func(id keyindex.Digest, v numbers) error {
-		content := v[builtContent]
-		if content == 0 || content == v[servingContent] {
-			return nil
-		}
-		if count := spare.get(nth(content, 0))[0]; count > 0 {
-			return errors.Join(moves.put(id, spare.get(nth(content, count))), spare.put(nth(content, 0), numbers{count - 1}))
-		}
-		if int64(v[loadedAt]) > c.CompleteUntil {
-			return spare.err
-		}
-		return moves.put(id, numbers{uint64(c.newTime(v[part]))})
-	})
-	return moves.asMoves(), errors.Join(err, spare.err)
 }

@@ -1,17 +1,18 @@
 package stamps
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/binary"
 
 	"github.com/taplake/taplake/sinks/keyindex"
 	"github.com/taplake/taplake/sinks/shard"
+	"github.com/taplake/taplake/stages/rebuild/internal/ledger"
 )
 
 // store is a map from digests to a few numbers, which spills to disk.
 type store struct {
 	index   *keyindex.Index
-	filled  bool
 	encoded []byte
 	err     error // the first of a get
 }
@@ -44,7 +45,7 @@ func (s *store) get(id keyindex.Digest) numbers {
 }
 
 func (s *store) put(id keyindex.Digest, v numbers) error {
-	s.encoded, s.filled = s.encoded[:0], true
+	s.encoded = s.encoded[:0]
 	for _, n := range v {
 		s.encoded = binary.AppendUvarint(s.encoded, n)
 	}
@@ -56,13 +57,37 @@ func (s *store) each(visit func(keyindex.Digest, numbers) error) error {
 	return cmp.Or(s.err, s.index.Each(func(id keyindex.Digest, value []byte) error { return visit(id, decode(value)) }))
 }
 
-// asMoves reads a store that has the new times of versions.
-func (s *store) asMoves() shard.Moves {
-	if !s.filled {
+// moves is a store of the new times of versions.
+type moves struct {
+	*store
+	// parts has those of their keys, which spares most other rows the lookup. It is nil while there are none.
+	parts *[ledger.Parts]bool
+}
+
+func (m *moves) add(part ledger.Part, id keyindex.Digest, times numbers) error {
+	if m.parts == nil {
+		m.parts = new([ledger.Parts]bool)
+	}
+	m.parts[part] = true
+	return m.put(id, times)
+}
+
+// lookup remembers its last answer, since the rows of a child table come key by key.
+func (m *moves) lookup() shard.Moves {
+	if m.parts == nil {
 		return nil
 	}
+	var lastKey []byte
+	var last shard.Times
+	lastAt := int64(-1)
 	return func(key []byte, at int64) (shard.Times, error) {
-		v := s.get(digestOf(key, at))
-		return shard.Times{LoadedAt: int64(v[loadedAt]), ArrivedAt: int64(v[arrivedAt])}, s.err
+		if !m.parts[ledger.PartOf(key)] {
+			return shard.Times{}, nil
+		}
+		if at != lastAt || !bytes.Equal(key, lastKey) {
+			v := m.get(digestOf(key, at))
+			lastKey, lastAt, last = append(lastKey[:0], key...), at, shard.Times{LoadedAt: int64(v[loadedAt]), ArrivedAt: int64(v[arrivedAt])}
+		}
+		return last, m.err
 	}
 }
