@@ -248,20 +248,14 @@ func forgetKeys(c *Call, in KeysRequest) (Forgotten, error) {
 	}
 }
 
-// ForgetRequest names an erasure.
-type ForgetRequest struct {
-	ByID
-	Confirm bool `json:"confirm,omitempty" doc:"Without it, nothing changes"`
-}
-
 // ForgetErasure takes all the keys of an erasure off their lists.
-var ForgetErasure = Route[ForgetRequest, Forgotten]{
+var ForgetErasure = Route[ConfirmByID, Forgotten]{
 	Name: "forgetErasure", Method: http.MethodPost, Path: erasureRoute + "/forget", Needs: Admin,
 	Summary: "Let records for an erasure's keys in again, unless another erasure has them too",
 	Handle:  forgetErasure,
 }
 
-func forgetErasure(c *Call, in ForgetRequest) (reply Forgotten, err error) {
+func forgetErasure(c *Call, in ConfirmByID) (reply Forgotten, err error) {
 	parts, err := c.findErasure(in.ID)
 	if err != nil {
 		return reply, err

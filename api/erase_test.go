@@ -185,7 +185,7 @@ func TestAnErasedKeyIsNowhereAndStaysAway(t *testing.T) {
 	rig.SameLines(t, "the rows after it", f.rows("id"), "a", "b")
 	rig.Same(t, "the erasure's status", call(f, api.ListErasures, api.ErasuresRequest{}).Items[0].Taps,
 		[]api.ErasurePart{{Connection: "shop", Tap: "orders", Keys: 3, Messages: 7, Listed: 2, Dropped: 5}})
-	call(f, api.ForgetErasure, api.ForgetRequest{ByID: api.ByID{ID: erased.ID}, Confirm: true})
+	call(f, api.ForgetErasure, api.ConfirmByID{ByID: api.ByID{ID: erased.ID}, Confirm: true})
 	rig.Same(t, "a load after the rest is let in", f.send(7, false, kid("d", "back")).New, 1)
 
 	refused(f, api.EraseKeys, keysOf(true), http.StatusBadRequest, "at least one key")

@@ -46,6 +46,12 @@ type ByID struct {
 	ID string `path:"id" json:"-"`
 }
 
+// ConfirmByID names one object to act on, or to preview that for.
+type ConfirmByID struct {
+	ByID
+	Confirm bool `json:"confirm,omitempty" doc:"Without it, nothing changes and the reply says what would"`
+}
+
 // Written is the Out of a route whose handler writes to Call.Response itself. An error that it returns
 // after the first write cuts the connection, so that half a reply never passes for a whole one.
 type Written struct{}

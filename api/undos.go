@@ -153,20 +153,14 @@ func (c *Call) undoByID(id string) (control.Tap, control.Undo, error) {
 	return tap, u, err
 }
 
-// RevertRequest reverts an undo.
-type RevertRequest struct {
-	ByID
-	Confirm bool `json:"confirm,omitempty" doc:"Without it, nothing changes and the reply says what would"`
-}
-
 // RevertUndo has undone messages count again.
-var RevertUndo = Route[RevertRequest, UndoReply]{
+var RevertUndo = Route[ConfirmByID, UndoReply]{
 	Name: "revertUndo", Method: http.MethodPost, Path: undosRoute + "/{id}/revert", Needs: Admin,
 	Summary: "Have the messages of an undo count again, in a rebuild that needs no approval",
 	Handle:  revertUndo,
 }
 
-func revertUndo(c *Call, in RevertRequest) (out UndoReply, err error) {
+func revertUndo(c *Call, in ConfirmByID) (out UndoReply, err error) {
 	tap, u, err := c.undoByID(in.ID)
 	if err != nil {
 		return out, err

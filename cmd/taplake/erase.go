@@ -178,7 +178,7 @@ or dropped comes back. Without --yes it only counts.`,
 		var reply api.Forgotten
 		var keys []string
 		if byID(args) {
-			reply, err = client.Call(ctx, c, api.ForgetErasure, api.ForgetRequest{ByID: api.ByID{ID: args[0]}, Confirm: o.yes})
+			reply, err = client.Call(ctx, c, api.ForgetErasure, api.ConfirmByID{ByID: api.ByID{ID: args[0]}, Confirm: o.yes})
 		} else {
 			reply, keys, err = callWithKeys(ctx, c, api.ForgetKeys, o, args)
 		}

@@ -133,7 +133,7 @@ func undoListCommand(to *connect.Target) *cobra.Command {
 }
 
 func undoRevertCommand(to *connect.Target) *cobra.Command {
-	var request api.RevertRequest
+	var request api.ConfirmByID
 	var asJSON bool
 	cmd := &cobra.Command{
 		Use: "revert ID", Short: "Have the messages of an undo count again", Example: "  taplake undo revert 5f1c9a7e02b3d4e6 --yes", Args: cobra.ExactArgs(1),
