@@ -6,7 +6,6 @@ import (
 	"slices"
 
 	"github.com/taplake/taplake/api/belongings"
-	"github.com/taplake/taplake/pipeline/runtime/scope"
 	"github.com/taplake/taplake/sinks/erasure"
 	"github.com/taplake/taplake/stages/derive/facts"
 )
@@ -29,7 +28,7 @@ func erasePerson(c *Call, in PersonRequest) (Erased, error) {
 	if email == "" {
 		return Erased{}, Invalid("a person is named by an email, such as ana@example.com")
 	}
-	workspace, err := scope.Read(c, c.DB, c.Taps, c.Workspace)
+	workspace, err := c.workspaceToErase(email)
 	if err != nil {
 		return Erased{}, err
 	}

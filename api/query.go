@@ -17,7 +17,7 @@ type QueryRequest struct {
 // RunQuery runs SQL in the embedded engine. result.Receive reads its reply.
 var RunQuery = Route[QueryRequest, Written]{
 	Name: "query", Method: http.MethodPost, Path: "/api/query", Needs: Query,
-	Summary: `Run a query; the reply is {"columns": [names], "rows": [[values]]}`,
+	Summary: `Run a query; the reply is {"columns": [names], "rows": [[values]]}, with "notices" if a reader names a table that no reader sees`,
 	Handle:  runQuery,
 }
 
@@ -51,26 +51,4 @@ func (c *Call) queryOf(in QueryRequest) (q sql.Query, err error) {
 	policy := access.PolicyFor(workspace, reader)
 	q.Tables, q.Policy = policy.Tables(), policy.Filter
 	return q, nil
-}
-
-// AccessRequest names a reader and a row.
-type AccessRequest struct {
-	Reader     string `json:"reader" doc:"The reader's email"`
-	Connection string `json:"connection"`
-	Tap        string `json:"tap"`
-	Key        string `json:"key" doc:"The row's merge key, as text"`
-}
-
-// CheckAccess says whether a reader can open a row. Its reasons tell of rows and groups that the
-// reader may not see, so it is not for a token that is bound to one.
-var CheckAccess = Route[AccessRequest, access.Decision]{
-	Name: "checkAccess", Method: http.MethodPost, Path: "/api/access/check", Needs: Query, Unfiltered: true,
-	Summary: "Say whether a reader can open a row, and why",
-	Handle: func(c *Call, in AccessRequest) (access.Decision, error) {
-		reader, err := c.Access.Reader(c, c.Workspace, in.Reader)
-		if err != nil {
-			return access.Decision{}, err
-		}
-		return reader.Check(c, in.Connection, in.Tap, in.Key)
-	},
 }

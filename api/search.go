@@ -60,7 +60,11 @@ func searchRows(c *Call, in SearchRequest) (Hits, error) {
 		return Hits{}, err
 	}
 	found, err := c.Finder.Search(c, request)
-	return hitsOf(found, which), err
+	hits := hitsOf(found, which)
+	if request.Reader != nil && len(hits.Items) == 0 && in.Cursor == "" {
+		hits.Notices = append(hits.Notices, withoutAudience(request.Reader.Workspace(), in.Connection)...)
+	}
+	return hits, err
 }
 
 func searchCatalog(c *Call, in SearchTerms) (Hits, error) {

@@ -173,7 +173,7 @@ var routes = []route{
 	GetSendTarget, FindFilled, BeginLoad, SendRecords, EndLoad, ConfirmLoad, DismissLoad, AwaitLoad, ListLoads,
 	RequestSyncs, ListSyncs, GetSync, CancelSync,
 	ListCatalogTables, ListCatalogColumns, ListCatalogForeignKeys, ListCatalogLoads, ListCatalogQuality, SearchCatalog, SearchRows,
-	RunQuery, CheckAccess, ListPeople, GetPerson, ConnectTrino, TrinoRules,
+	RunQuery, CheckAccess, ListOpeners, ListPeople, GetPerson, ListIgnored, IgnoreEmails, UnignoreEmails, ConnectTrino, TrinoRules,
 	AddMirror, ListMirrors, GetMirror, RemoveMirror,
 	Status, AwaitTaps, ListQuarantine, ReplayQuarantine,
 	ListRebuilds, GetRebuild, CompareRebuild, ApproveRebuild, DeclineRebuild, AbortRebuild, AwaitRebuild, RequestRebuild, ScaleTap,

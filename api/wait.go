@@ -136,6 +136,11 @@ func (c *Call) awaitPlans(tapIDs ...string) error {
 		}
 		marks[i] = Mark{TapID: id, Merged: versionOf(tap)}
 	}
+	return c.awaitMarks(marks)
+}
+
+// awaitMarks waits for the stages on behalf of a change that is stored already.
+func (c *Call) awaitMarks(marks []Mark) error {
 	for giveUp := time.Now().Add(c.patience()); ; {
 		waited, err := c.wait(marks)
 		if marks = waited.Marks; err != nil || waited.Done {

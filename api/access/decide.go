@@ -75,10 +75,11 @@ func (q *decider) decide(asked Version) (v finding) {
 		withheld = q.withheld.find(q.tap.Connection, q.tap.Name, asked.Key)
 	}
 	switch {
-	case len(versions) == 0:
-		v.note("%s has no row with the key %q", q.tap.Name, asked.Key)
+	case len(versions) == 0: // Check has found that out already
 	case q.invalid && q.tap.Standing.Stamp != q.tap.Stamp:
 		v.note("the annotations or tables of %s have changed, and its access is not derived again yet", q.tap.Connection)
+	case q.invalid && q.tap.Standing.ValidUntil == scope.LongAgo:
+		v.note("%s is closed, as it cannot be told what a tap that it rests on would forbid", q.tap.Name)
 	case q.invalid:
 		v.note("the access that was derived for %s is stale, and derive has not renewed it", q.tap.Name)
 	case len(withheld) > 0:
@@ -86,15 +87,13 @@ func (q *decider) decide(asked Version) (v finding) {
 	case q.visibility == toEveryReader:
 		v.best = &match{subject: facts.Anyone, level: facts.Read}
 	case q.visibility == toNobody:
-		v.note("%s opens to nobody: it has no audience that any reader is in, and no access that is derived row by row", q.tap.Name)
+		v.note("%s opens to nobody", q.tap.Name)
 	case q.visibility == rowByRow:
 		for _, values := range versions {
 			q.climb(&v, asked.Key, values[0].(time.Time))
 		}
 	default:
-		if v.best = q.everywhere(&v, q.tap.Name, nil); v.best == nil && q.tap.Plan.Access.OpenTo == nil {
-			v.note("%s opens only to the active users of %s who are not guests", q.tap.Name, q.tap.Connection)
-		}
+		v.best = q.everywhere(&v, q.tap.Name, nil)
 	}
 	return v
 }
@@ -116,7 +115,7 @@ func (q *decider) everywhere(v *finding, tap string, on *step) *match {
 	if i := slices.IndexFunc(subjects, q.holds); i >= 0 {
 		return &match{subject: subjects[i], level: facts.Read, on: on, openTo: true}
 	}
-	if tap == q.tap.Name && q.tap.Plan.Access.OpenTo != nil && (on == nil || on.below == nil) {
+	if tap == q.tap.Name && (on == nil || on.below == nil) {
 		for _, subject := range subjects {
 			v.note("every row of %s is open to %s, which does not take in the reader", tap, describe(subject))
 		}
@@ -125,6 +124,9 @@ func (q *decider) everywhere(v *finding, tap string, on *step) *match {
 }
 
 func (q *decider) holds(subject string) bool {
+	if q.principals.asked != nil {
+		q.principals.asked[subject] = true
+	}
 	_, held := q.principals.holders[subject]
 	return held
 }
@@ -134,6 +136,8 @@ type readerPrincipals struct {
 	users   []user
 	holders map[string]user      // by subject
 	expired map[string]time.Time // by subject
+	// asked, if it is not nil, gathers the subjects that decisions ask about.
+	asked map[string]bool
 }
 
 // user is a user principal that the reader is. Its zero value is the reader as anyone.

@@ -16,46 +16,64 @@ type Decision struct {
 	Allowed bool     `json:"allowed"`
 	Level   string   `json:"level" doc:"The highest that the reader has: none, read, comment, write, admin or owner"`
 	Because []string `json:"because" doc:"The chain from the reader to the row, or what stands in the way"`
+	Missing bool     `json:"missing,omitempty" doc:"True if no row has the key"`
 }
 
-// Check decides one row, by its key as text. A tap that does not exist is control.ErrNotFound.
-func (r *Reader) Check(ctx context.Context, connection, tap, key string) (Decision, error) {
-	q, err := r.deciderFor(ctx, connection, tap)
-	if err != nil {
-		return Decision{}, err
+// Check decides one row, by its key as text. The tap may be named by any of its tables. One that does not exist is control.ErrNotFound.
+func (r *Reader) Check(ctx context.Context, connection, tap, key string) (d Decision, err error) {
+	q, err := r.ask(ctx, connection, tap, key)
+	switch {
+	case err != nil:
+		return d, err
+	case q.history:
+		return Decision{Level: facts.None, Because: []string{closedToReaders(connection, tap).Notice}}, nil
+	case q.missing:
+		return Decision{Level: facts.None, Missing: true, Because: []string{fmt.Sprintf("no such row: %s has no row with the key %q", q.tap.Name, key)}}, nil
 	}
-	v := q.decide(Version{Key: key})
-	if v.best == nil {
-		return Decision{Level: facts.None, Because: r.whyNot(q, v)}, nil
-	}
-	because, err := r.howHeld(ctx, q, v.best.subject)
-	if v.best.on == nil {
-		because = append(because, fmt.Sprintf("every row of %s is open to %s", tap, describe(v.best.subject)))
+	if v := q.decide(Version{Key: q.key}); v.best == nil {
+		d.Level = facts.None
+		d.Because, err = r.whyNot(ctx, q.decider, v)
 	} else {
-		because = append(because, fmt.Sprintf("%s gives %s to %s", v.best.on, v.best.level, describe(v.best.subject)))
-		for at := v.best.on; at.below != nil; at = at.below {
+		d.Allowed, d.Level = true, v.best.level
+		d.Because, err = r.why(ctx, q.decider, v.best)
+	}
+	if q.table != "" {
+		d.Because = append(d.Because, fmt.Sprintf("the rows of %s go with their row of %s", q.table, q.tap.Name))
+	}
+	return d, err
+}
+
+// why is the chain from the reader to the row, for each grant that it needs.
+func (r *Reader) why(ctx context.Context, q *decider, best *match) (because []string, err error) {
+	for _, m := range append([]*match{best}, best.also...) {
+		held, err := r.howHeld(ctx, q, m.subject)
+		if because = append(because, held...); err != nil {
+			return nil, err
+		}
+		switch {
+		case m.on == nil:
+			because = append(because, fmt.Sprintf("every row of %s is open to %s", q.tap.Name, describe(m.subject)))
+		case m.openTo:
+			because = append(because, fmt.Sprintf("every row of %s is open to %s", m.on.Tap, describe(m.subject)))
+		default:
+			because = append(because, fmt.Sprintf("%s gives %s to %s", m.on, m.level, describe(m.subject)))
+		}
+		for at := m.on; at != nil && at.below != nil; at = at.below {
 			because = append(because, fmt.Sprintf("%s inherits from %s", at.below, at))
 		}
 	}
-	return Decision{true, v.best.level, because}, err
+	if len(best.also) > 0 {
+		because = append(because, fmt.Sprintf("the row needs each of these %d grants, so the lowest level counts", 1+len(best.also)))
+	}
+	return eachOnce(because), nil
 }
 
-func (r *Reader) whyNot(q *decider, v finding) (because []string) {
-	if q.principals != nil {
-		for _, u := range q.principals.users {
-			because = append(because, r.is(q, u))
-		}
-		if because == nil {
-			because = append(because, fmt.Sprintf("%s is no active user of %s", r.email, q.tap.Connection))
-		}
-	}
-	because = append(because, v.obstacles...)
-	for _, need := range q.tap.Needs {
-		if problem := Problem(need.Standing, r.now); problem != "" {
-			because = append(because, need.Name+": "+problem)
-		}
-	}
-	return append(because, "nothing opens the row to "+r.email)
+func eachOnce(reasons []string) []string {
+	said := map[string]bool{}
+	return slices.DeleteFunc(reasons, func(reason string) (repeated bool) {
+		repeated, said[reason] = said[reason], true
+		return repeated
+	})
 }
 
 func (r *Reader) is(q *decider, u user) string {

@@ -6,6 +6,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -20,16 +21,39 @@ import (
 )
 
 // lookup is a way to find a table's rows: by the text of some columns, for the values of others.
-type lookup struct{ by, values []string }
+type lookup struct {
+	by, values []string
+	// keys, if set, makes the keys that find a row of the values in those columns. Its name tells its indexes apart.
+	keys func(by []any) [][]string
+	name string
+}
 
-func by(keys, values string) *lookup { return &lookup{strings.Fields(keys), strings.Fields(values)} }
+func by(keys, values string) *lookup {
+	return &lookup{by: strings.Fields(keys), values: strings.Fields(values)}
+}
+
+func (l *lookup) rekeyed(name string, keys func(by []any) [][]string) *lookup {
+	l.name, l.keys = name, keys
+	return l
+}
 
 // index finds the rows of one version of a table. It is made of an index for each file, so a commit
 // costs it only the files that are new.
 type index struct {
 	fields []row.Field // of the values
 	files  []*fileIndex
-	dead   [][]*roaring.Bitmap // for each of files
+	dead   [][]*roaring.Bitmap      // for each of files
+	found  map[xxh3.Uint128][][]any // nil unless it is remembering
+}
+
+// remembering is the same index, for one goroutine that asks for the same keys again and again and changes no answer.
+func (x *index) remembering() *index {
+	if x == nil {
+		return nil
+	}
+	own := *x
+	own.found = map[xxh3.Uint128][][]any{}
+	return &own
 }
 
 // fileIndex is the rows of one file, in buckets by the hash of their key. A key costs a look at one
@@ -93,6 +117,9 @@ func hashOf(parts ...string) xxh3.Uint128 {
 // find gives the values of each live row with a key.
 func (x *index) find(parts ...string) (rows [][]any) {
 	key := hashOf(parts...)
+	if rows, known := x.found[key]; known {
+		return rows
+	}
 	for i, f := range x.files {
 		bucket := f.bucketOf(key)
 		for _, e := range f.entries[f.starts[bucket]:f.starts[bucket+1]] {
@@ -100,6 +127,9 @@ func (x *index) find(parts ...string) (rows [][]any) {
 				rows = append(rows, row.Decode(f.values[e.offset:], x.fields))
 			}
 		}
+	}
+	if x.found != nil {
+		x.found[key] = rows
 	}
 	return rows
 }
@@ -119,7 +149,7 @@ type listing struct {
 
 func (x *indexer) open(ctx context.Context, metadata string, l *lookup) (*index, error) {
 	columns := slices.Concat(l.by, l.values)
-	way := strings.Join(columns, " ") + " "
+	way := l.name + strconv.Itoa(len(l.by)) + strings.Join(columns, " ") + " "
 	listed, err := x.listed(ctx, metadata, columns)
 	if err != nil {
 		return nil, err
@@ -127,7 +157,7 @@ func (x *indexer) open(ctx context.Context, metadata string, l *lookup) (*index,
 	opened := &index{fields: listed.fields[len(l.by):], dead: make([][]*roaring.Bitmap, len(listed.files))}
 	for i, file := range listed.files {
 		indexed, err := cached(ctx, &x.cache, way+file.Location, func(ctx context.Context) (*fileIndex, int, error) {
-			return x.indexFile(ctx, file, listed.fields, len(l.by))
+			return x.indexFile(ctx, file, listed.fields, l)
 		})
 		if err != nil {
 			return nil, err
@@ -160,22 +190,30 @@ func (x *indexer) list(ctx context.Context, metadata string, columns []string) (
 	return l, bytes, err
 }
 
-func (x *indexer) indexFile(ctx context.Context, file scan.File, fields []row.Field, keys int) (*fileIndex, int, error) {
+func (x *indexer) indexFile(ctx context.Context, file scan.File, fields []row.Field, l *lookup) (*fileIndex, int, error) {
 	file.Deletes = nil
 	rows := scan.Read(ctx, x.store, []scan.File{file}, fields)
 	defer rows.Close()
 	f := &fileIndex{entries: make([]indexEntry, 0, file.Rows)}
 	for key := []byte(nil); rows.Next(); key = key[:0] {
 		rest := rows.Row()
-		for i := range keys {
+		for i := range l.by {
 			var value []byte
 			start := len(key)
-			if value, rest = row.Cut(rest, &fields[i]); !row.IsNull(value) {
+			if value, rest = row.Cut(rest, &fields[i]); l.keys == nil && !row.IsNull(value) {
 				key = row.AppendKey(key, fields[i].Kind, value)
 			}
 			key = endPart(key, start)
 		}
-		f.entries = append(f.entries, indexEntry{xxh3.Hash128(key), uint32(rows.Position()), uint32(len(f.values))})
+		entry := indexEntry{xxh3.Hash128(key), uint32(rows.Position()), uint32(len(f.values))}
+		if l.keys == nil {
+			f.entries = append(f.entries, entry)
+		} else {
+			for _, parts := range l.keys(row.Decode(rows.Row(), fields[:len(l.by)])) {
+				entry.key = hashOf(parts...)
+				f.entries = append(f.entries, entry)
+			}
+		}
 		f.values = append(f.values, rest...)
 	}
 	f.sort()

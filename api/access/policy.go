@@ -74,19 +74,24 @@ func (p Policy) Tables() (all []sql.Table) {
 }
 
 // Filter picks the rows of a table that the reader can open. Child rows go with their root row, and a
-// history table or one of no tap shows nothing.
+// history table or another of no tap shows nothing.
 func (p Policy) Filter(name sql.Name) sql.Filter {
 	if name.Schema == catalogSchema {
 		return p.ofCatalog(name.Table)
 	}
+	if name.Schema == tables.Accounts.Schema {
+		return p.ofIdentity(name.Table)
+	}
 	if c := p.workspace.Connection(name.Schema); c != nil && name.Catalog == sql.Providers {
 		for _, t := range c.Taps {
 			if table := t.Plan.Table(name.Table); table != nil {
-				return (&condition{Policy: p, connection: c, tap: t}).of(table)
+				filter := (&condition{Policy: p, connection: c, tap: t}).of(table)
+				filter.Notice = NoAudience(c, t)
+				return filter
 			}
 		}
 	}
-	return sql.Filter{}
+	return closedToReaders(name.Schema, name.Table)
 }
 
 // ofCatalog hides only how many rows each history table has.
@@ -208,7 +213,7 @@ func (c *condition) holdsAny(subjects []string) string {
 // from starts to read the connection's rows of a derived table.
 func (c *condition) from(t *tables.Table, join string) string {
 	c.reads = append(c.reads, sql.Name{Catalog: sql.Providers, Schema: t.Schema, Table: t.Name})
-	return fmt.Sprintf("FROM %s.%s%s WHERE connection = %s", sql.Identifier(t.Schema), sql.Identifier(t.Name+c.alias), join, sql.Literal(c.connection.Name))
+	return fmt.Sprintf("FROM %s%s WHERE connection = %s", c.spell(c.reads[len(c.reads)-1]), join, sql.Literal(c.connection.Name))
 }
 
 var keyTypes = map[row.Kind]string{

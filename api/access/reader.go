@@ -57,12 +57,18 @@ type Reader struct {
 }
 
 // Reader starts to answer for an email.
-func (c *Checker) Reader(ctx context.Context, workspace, email string) (r *Reader, err error) {
-	r = &Reader{
-		indexer: &c.indexer, indexes: map[control.TableName]*index{}, principals: map[string]*readerPrincipals{}, deciders: map[*scope.Tap]*decider{},
-	}
-	if r.email, err = ReaderEmail(email); err != nil {
+func (c *Checker) Reader(ctx context.Context, workspace, email string) (*Reader, error) {
+	email, err := ReaderEmail(email)
+	if err != nil {
 		return nil, err
+	}
+	return c.open(ctx, workspace, email)
+}
+
+func (c *Checker) open(ctx context.Context, workspace, email string) (r *Reader, err error) {
+	r = &Reader{
+		email: email, indexer: &c.indexer,
+		indexes: map[control.TableName]*index{}, principals: map[string]*readerPrincipals{}, deciders: map[*scope.Tap]*decider{},
 	}
 	r.workspace, err = c.Workspace(ctx, workspace)
 	r.now = c.Now()
@@ -141,7 +147,7 @@ func (r *Reader) deciderFor(ctx context.Context, connection, tap string) (q *dec
 
 func (r *Reader) newDecider(ctx context.Context, c *scope.Connection, t *scope.Tap) (q *decider, err error) {
 	q, main := &decider{tap: t, visibility: visibilityOf(r.workspace, c, t), now: r.now, audiences: audiencesOf(t)}, t.Plan.Main()
-	q.rows, err = r.index(ctx, t.Table(main.Name), &lookup{main.MergeKey[:1], []string{tableplan.LoadedAtColumn}})
+	q.rows, err = r.index(ctx, t.Table(main.Name), &lookup{by: main.MergeKey[:1], values: []string{tableplan.LoadedAtColumn}})
 	if q.invalid = q.visibility != toNobody && gated(t) && !valid(t, r.now); q.invalid {
 		return q, err
 	}

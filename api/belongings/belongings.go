@@ -86,7 +86,7 @@ func (p *person) findAccounts(ctx context.Context, email string) error {
 		if text(0) != personID {
 			return
 		}
-		if text(1) != "" {
+		if text(1) != "" && !p.workspace.Ignores(text(1)) {
 			p.names[token(text(1))] = true
 		}
 		if p.accounts[text(2)] == nil {
@@ -136,6 +136,9 @@ func (p *person) findUsers(ctx context.Context, c *scope.Connection) (map[string
 	}
 	for ref := range refs {
 		names[ref] = names[ref] || !othersIDs[ref] // an ID beats another user's ref
+	}
+	for _, email := range p.workspace.Identity.Ignored { // what a shared mailbox owns is not theirs
+		delete(names, token(email))
 	}
 	return names, nil
 }

@@ -116,6 +116,12 @@ func TestQueryAndAccessCheckAgreeWithTheModel(t *testing.T) {
 				}
 			}
 		}
+		e.setReaderIdentity(true)
+		for _, reader := range derivetest.Readers {
+			if got, want := e.column(reader, derivetest.PeopleProbe), org.SeenOfPeople(reader); !slices.Equal(got, want) {
+				t.Errorf("%s sees the people\n%q\nand not\n%q", reader, got, want)
+			}
+		}
 	})
 }
 

@@ -92,7 +92,7 @@ func rootCommand(started func()) *cobra.Command {
 		upCommand(config), workerCommand(config), apiCommand(config),
 		demoCommand(to), applyCommand(to), sendCommand(to), syncCommand(to), statusCommand(to), consoleCommand(to),
 		loadCommand(to), tapCommand(to), connectionCommand(to), verifyCommand(to), quarantineCommand(to), rebuildCommand(to), tokenCommand(to), workspaceCommand(to),
-		queryCommand(to), searchCommand(to), mcpCommand(to), accessCommand(to), trinoConfigCommand(to), mirrorCommand(to),
+		queryCommand(to), searchCommand(to), mcpCommand(to), accessCommand(to), identityCommand(to), trinoConfigCommand(to), mirrorCommand(to),
 		auditCommand(to), eraseCommand(to), undoCommand(to),
 	)
 	return root

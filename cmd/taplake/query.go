@@ -11,6 +11,7 @@ import (
 	"github.com/taplake/taplake/api/client"
 	"github.com/taplake/taplake/cmd/taplake/internal/cli"
 	"github.com/taplake/taplake/cmd/taplake/internal/connect"
+	"github.com/taplake/taplake/cmd/taplake/internal/output"
 	"github.com/taplake/taplake/sinks/sql/result"
 	"github.com/taplake/taplake/sinks/sql/trino"
 )
@@ -58,7 +59,7 @@ func queryAPI(ctx context.Context, c *client.Client, request api.QueryRequest, o
 		return err
 	}
 	defer body.Close()
-	return result.Receive(body, out)
+	return result.Receive(body, result.WithNotices(out, func(text string) { output.Warn(text) }))
 }
 
 func queryTrino(ctx context.Context, address string, request api.QueryRequest, out result.Writer) error {

@@ -56,6 +56,7 @@ func searchCommand(to *connect.Target) *cobra.Command {
 			if len(hits.Pending) > 0 {
 				output.Warn("not searched, as their index is being built: " + strings.Join(hits.Pending, ", ") + "; `taplake status --wait` waits for that")
 			}
+			output.Warn(hits.Notices...)
 			if hits.NextCursor != nil && !asJSON {
 				defer output.Note("there are more hits; --page %d shows the next", page+1)
 			}

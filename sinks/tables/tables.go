@@ -23,7 +23,7 @@ type Table struct {
 // All lists the identity and access tables.
 var All = []*Table{
 	Accounts, People, Links, Principals, Memberships, EffectiveMemberships, Readers, Resources, Grants, Ancestors, ParentGrants, Openings, Taps, WithheldRows,
-	Gates, Ways,
+	Gates, Ways, AccountRows, Voided,
 }
 
 // In is the table's name in a workspace.
@@ -84,8 +84,14 @@ var (
 		text("provider", "The slug of the connection's plugin"), text("email", "Trimmed and in lower case; null if it is not valid"),
 		text("name", "The person's name in this account"), text("photo_url", "The profile photo"),
 		text("person_id", "The person whose account it is"), instant("first_seen_at", "When the account was first loaded"))
+	AccountRows = define("identity.account_rows", "What each row of an identity directory says of its account", 3, "connection tap source_key",
+		connection, text("tap", "The directory"), text("source_key", "resource_id, and on an event tap the version too"),
+		text("resource_id", "The row's key, as text"), instant("version", "Its _parable_loaded_at"),
+		text("stamp", "A hash of the annotations and generations that it was derived under"), text("account_id", "The account"),
+		text("email", "Trimmed and in lower case; null if it is not valid, or is ignored"), text("ignored_email", "The email, if it is ignored"),
+		text("name", "The person's name"), text("photo_url", "The profile photo"))
 	People = define("identity.people", "Each set of accounts that emails and typed external IDs connect", 1, "person_id",
-		text("person_id", "Opaque, and stable through merges and splits"), text("email", "From the oldest account that has one"),
+		text("person_id", "Opaque, and stable through merges and splits"), text("email", "From the oldest account that has one which is not ignored"),
 		text("name", "From the oldest account that has one"), text("photo_url", "From the oldest account that has one"),
 		long("account_count", "How many accounts the person has"))
 	Links = define("identity.links", "Why two accounts are one person's", 2, "",
@@ -153,6 +159,12 @@ var (
 		connection, text("parent", "The parent, as tap/key"),
 		long("way", "Tells apart the sets of one parent; 0 if they are too many, and it passes nothing on"), long("needs", "How many rows the set has"),
 		text("tap", "The tap of a row in the set"), text("resource_id", "The key of that row; null for the tap's access.openTo"))
+	Voided = define("access.voided", "What a row says of access that gives nothing, and why", 3, "",
+		connection, sourceTap, sourceKey, text("what", "grant, membership, principal, parent or field"),
+		text("tap", "The tap of the row that it would have opened"), text("resource_id", "The key of that row"),
+		text("subject", "Whom it is about, as readers.subjects has them; null if that cannot be told"),
+		text("target", "The group of a membership, as readers.subjects has it, or the parent, as tap/key"),
+		text("reason", "Why it gives nothing; null if only because its row is withheld"), text("withheld", "Why its row is withheld, if it is"))
 	Taps = define("access.taps", "Each tap that opens rows or bears on access, and how long what was derived for it holds", 2, "connection tap",
 		connection, text("tap", "The tap"), text("stamp", "A hash of the annotations and generations that it was derived under"),
 		instant("valid_until", "When its rows close, unless derive renews it; null for never"),

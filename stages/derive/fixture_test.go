@@ -87,8 +87,8 @@ func (r *fixture) seen() (open []string) {
 		r.Must(err)
 		for _, tap := range sampledTaps {
 			for _, key := range derivetest.Keys(tap) {
-				decision, err := reader.Check(r.Context(), "docs", tap, key)
-				if r.Must(err); decision.Allowed {
+				opens, err := reader.CanOpen(r.Context(), "docs", tap, []access.Version{{Key: key}})
+				if r.Must(err); opens[0] {
 					open = append(open, lakerig.Line(email, tap, key))
 				}
 			}

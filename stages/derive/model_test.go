@@ -36,6 +36,10 @@ func TestRandomOrganisationsAgreeWithTheModel(t *testing.T) {
 				case 2, 3, 4, 5, 6:
 					r.memory = limits.DeriveStateBytes
 					r.restart()
+				case 7, 8:
+					ignored := derivetest.Readers[random.IntN(4):][:random.IntN(3)]
+					org.Ignore(ignored...)
+					r.ignore(ignored...)
 				}
 				r.derive()
 				if opened += r.agreesWith(org); t.Failed() {
@@ -68,6 +72,7 @@ func (r *fixture) agreesWith(org *derivetest.Org) (opened int) {
 		opened += len(org.Open(email, "files"))
 	}
 	r.listsAgree()
+	r.whoAgrees(org)
 	accounts, personOf := map[string][]string{}, r.personOf()
 	for _, account := range slices.Sorted(maps.Keys(personOf)) {
 		accounts[personOf[account]] = append(accounts[personOf[account]], account)

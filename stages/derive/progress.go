@@ -10,7 +10,7 @@ import (
 )
 
 // Behind is how many of the commits that a tap had, when it was read, derive has yet to take. It is at least one
-// while the tap was derived under other annotations or generations, or is stale though it has been synced since.
+// while the tap was derived under other annotations, generations or ignored emails, or is stale though it has been synced since.
 // A tap that opens no row and has nothing to do with identity or access is never behind.
 func Behind(ctx context.Context, env *worker.Env, tap control.Tap) (int64, error) {
 	plan, err := env.Taps.Plan(ctx, tap.ID, tap.PlanVersion)
@@ -31,7 +31,7 @@ func Behind(ctx context.Context, env *worker.Env, tap control.Tap) (int64, error
 	}
 	t := c.Tap(tap.Name)
 	switch standing := t.Standing; {
-	case c.Stamp != p.stamps[c.Name] || t.Tracked() && standing.Stamp != t.Stamp:
+	case c.Stamp != p.stamps[c.Name] || t.Tracked() && standing.Stamp != t.Stamp || t.FeedsDirectory() && !p.IgnoredUnder(p.stamps):
 		return 1, nil
 	case !t.Tracked() || standing.Closed == control.Unreadable:
 		return 0, nil

@@ -49,6 +49,9 @@ func (s *standings) premises() json.RawMessage {
 	for _, t := range s.Followed() {
 		all[t.ID] = [2]string{t.Stamp, string(s.next[t].Closed)}
 	}
+	if ignored := s.IgnoredStamp(); ignored != "" {
+		all["ignored"] = [2]string{ignored}
+	}
 	text, _ := json.Marshal(all) // it has only text
 	return text
 }
@@ -99,9 +102,17 @@ func openRowDeriver(ctx context.Context, lake *iceberg.Lake, m *memory, s *stand
 		d.writer.Unclaim()
 	}
 	set := resources.New(s.Workspace, resourcesOut, m.maps[rowsMap], m.maps[parentsMap])
-	putPeople := func(t *scope.Tap, r *facts.Row, _ bool) { people.Put(t, r) }
+	putPeople := func(t *scope.Tap, r *facts.Row, _ bool) {
+		if people.Put(t, r); !t.FeedsResources() {
+			d.writeVoids(peopleOut, t, r)
+		}
+	}
+	putResources := func(t *scope.Tap, r *facts.Row, gone bool) {
+		set.Put(t, r, gone)
+		d.writeVoids(resourcesOut, t, r)
+	}
 	d.directory = &tableDeriver{peopleOut, []int{saidMap}, (*scope.Tap).FeedsDirectory, putPeople, people.Flush}
-	d.resources = &tableDeriver{resourcesOut, []int{rowsMap, parentsMap}, (*scope.Tap).FeedsResources, set.Put, set.Flush}
+	d.resources = &tableDeriver{resourcesOut, []int{rowsMap, parentsMap}, (*scope.Tap).FeedsResources, putResources, set.Flush}
 	return d, nil
 }
 
@@ -236,7 +247,7 @@ func recordStamps(ctx context.Context, tx control.Store, w *scope.Workspace) err
 }
 
 // tableDeriver derives either the directory's tables or those of the resources. The two share no state and
-// no table, so they run at once. A tap that has facts for both is read by both.
+// no derived row, so they run at once. A tap that has facts for both is read by both.
 type tableDeriver struct {
 	out   *tables.Writer
 	maps  []int // of the memory

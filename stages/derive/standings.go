@@ -83,15 +83,14 @@ func (s *standings) settle() {
 }
 
 func (s *standings) validUntil(t *scope.Tap, directories []*scope.Tap) (until int64) {
-	const longAgo = 1
 	if slices.ContainsFunc(append(slices.Clip(t.Needs), t), func(need *scope.Tap) bool { return s.next[need].Closed == control.Unreadable }) {
-		return longAgo // without all its rows, nobody can tell what one of them forbids
+		return scope.LongAgo // without all its rows, nobody can tell what one of them forbids
 	}
 	if len(t.Needs) == 0 {
 		return 0
 	}
 	if s.Connection(t.Connection).PrincipalsInDoubt() {
-		return longAgo
+		return scope.LongAgo
 	}
 	for _, need := range slices.Concat(t.Needs, directories) {
 		if next := s.next[need]; next.Closed == "" {

@@ -37,8 +37,8 @@ func (o *Org) names(value text, tap, id string) bool {
 	return value == r.Alias
 }
 
-func linked(person record, id string, user record) bool {
-	return string(person.DocsID) == id || person.DocsEmail != "" && emailIn(person.DocsEmail) == emailIn(user.Email)
+func (o *Org) linked(person record, id string, user record) bool {
+	return string(person.DocsID) == id || person.DocsEmail != "" && !o.ignores(emailIn(person.DocsEmail)) && emailIn(person.DocsEmail) == emailIn(user.Email)
 }
 
 // usersOf lists the active users that a reader is.
@@ -47,9 +47,9 @@ func (o *Org) usersOf(reader string) (ids []string) {
 		is := slices.Contains(user.emails(), reader)
 		for _, person := range o.rows["people"] {
 			hasNone := user.Email == "" && len(user.emails()) == 0
-			is = is || hasNone && user.Alias != invalid && person.doubt == 0 && emailIn(person.Email) == reader && linked(person, id, user)
+			is = is || hasNone && user.Alias != invalid && person.doubt == 0 && emailIn(person.Email) == reader && o.linked(person, id, user)
 		}
-		if is && user.active() {
+		if is && user.active() && !o.ignores(reader) {
 			ids = append(ids, id)
 		}
 	}
@@ -66,7 +66,9 @@ func (o *Org) covers(subject record, id string, asked ...string) bool {
 	case "s":
 		return user.Sort == "staff"
 	case "d":
-		there := func(email string) bool { return strings.HasSuffix(email, "@"+strings.ToLower(string(subject.Who))) }
+		there := func(email string) bool {
+			return !o.ignores(email) && strings.HasSuffix(email, "@"+strings.ToLower(string(subject.Who)))
+		}
 		return user.Sort == "staff" && slices.ContainsFunc(user.emails(), there)
 	case "g":
 		for group, r := range o.rows["groups"] {
@@ -187,7 +189,7 @@ func (o *Org) People() (people []string) {
 	same := func(a, b string) bool {
 		_, isUser := o.rows["users"][b]
 		email := emailIn(accounts[a].Email)
-		return email != "" && email == emailIn(accounts[b].Email) || isUser && linked(accounts[a], b, accounts[b])
+		return email != "" && !o.ignores(email) && email == emailIn(accounts[b].Email) || isUser && o.linked(accounts[a], b, accounts[b])
 	}
 	for id := range accounts {
 		person := []string{id}

@@ -96,11 +96,13 @@ var Readers = []string{"a@one.test", "b@one.test", "c@one.test", "d@two.test", "
 type Org struct {
 	random *rand.Rand
 	rows   map[string]map[string]record // by tap and key
+	// ignored has the emails that are nobody's.
+	ignored []string
 }
 
 // NewOrg makes an empty organisation.
 func NewOrg(seed uint64) *Org {
-	o := &Org{rand.New(rand.NewPCG(seed, 0)), map[string]map[string]record{}}
+	o := &Org{random: rand.New(rand.NewPCG(seed, 0)), rows: map[string]map[string]record{}}
 	for tap := range sizes {
 		o.rows[tap] = map[string]record{}
 	}

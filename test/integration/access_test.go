@@ -92,6 +92,30 @@ func TestReadersSeeWhatTheyCouldOpenInTheSource(t *testing.T) {
 		}
 		sees(t, other, "SELECT owner FROM providers.vault.text")
 	})
+	t.Run("readers join by person", func(t *testing.T) {
+		for _, plugin := range derivetest.Directories {
+			c.Apply(plugin)
+		}
+		for _, row := range derivetest.DirectoryRows {
+			c.Produce(c.Topic(row.Connection, row.Tap), harness.Record(row.Key, string(row.Value)))
+			c.Wait()
+		}
+		c.Run("workspace", "set", "--reader-identity", "on")
+		stranger := trino.As("bo@x.test")
+		harness.Eventually(t, time.Minute, func() error {
+			rows, err := stranger.Try("SELECT 1 FROM providers.identity.accounts")
+			if err == nil && len(rows) == 0 {
+				return errors.New("the reader sees no account")
+			}
+			return err
+		})
+		for reader, want := range derivetest.SeenOfDirectories {
+			sees(t, reader, derivetest.DirectoryProbe, want...)
+		}
+		const everyValue = "SELECT concat_ws(' ', email, name, photo_url, CAST(account_count AS varchar)) FROM providers.identity.people " +
+			"WHERE CAST(coalesce(name, '1') AS integer) = 1" // a hidden name would fail this
+		sees(t, "bo@x.test", everyValue, "ana@x.test 1")
+	})
 	t.Run("metadata leaks nothing", func(t *testing.T) { leaksNothing(t, trino) })
 	t.Run("a row made private is closed with derive stopped", func(t *testing.T) {
 		derive.Stop()

@@ -20,6 +20,9 @@ const Follower = "derive"
 // format is part of every stamp. Raising it has everything derived again.
 const format = 2
 
+// LongAgo is the Standing.ValidUntil of a tap whose rows are closed for another reason than time.
+const LongAgo = 1
+
 // Tap is a tap with its serving plan, and what the other taps of its connection say of it.
 type Tap struct {
 	control.Tap
@@ -133,6 +136,7 @@ type Workspace struct {
 	Metadata map[control.TableName]string
 	// Standings is by tap ID, and may have taps that have left.
 	Standings map[string]control.Standing
+	Identity  control.Identity
 }
 
 // Connection finds a connection by its name, or returns nil.
@@ -156,13 +160,16 @@ func (w *Workspace) Followed() []*Tap {
 	return slices.DeleteFunc(w.Taps(), func(t *Tap) bool { return !t.Followed() })
 }
 
-// Stamps has the stamp of each connection that has one.
+// Stamps has the stamp of each connection that has one, and with those that of the ignored emails.
 func (w *Workspace) Stamps() map[string]string {
 	stamps := map[string]string{}
 	for _, c := range w.Connections {
 		if c.Stamp != "" {
 			stamps[c.Name] = c.Stamp
 		}
+	}
+	if ignored := w.IgnoredStamp(); ignored != "" && len(stamps) > 0 {
+		stamps[ofIgnored] = ignored
 	}
 	return stamps
 }
@@ -197,6 +204,9 @@ func read(ctx context.Context, db *control.DB, plans Plans, workspace string, on
 			return err
 		}
 		if w.Standings, err = tx.Derived.Standings(ctx, workspace); err != nil {
+			return err
+		}
+		if w.Identity, err = tx.Workspaces.Identity(ctx, workspace); err != nil {
 			return err
 		}
 		if absent, err = tx.Drops.Absent(ctx, workspace); err != nil {

@@ -166,15 +166,24 @@ func (o *annotated) join(r *Row, member Name, other *annotated) {
 func (o *annotated) joinIn(r *Row, groups []*field, member Name, other *annotated) {
 	own, failed := o.expiry()
 	others, othersFailed := other.expiry()
-	if member.Kind == "" || member.Kind == Anyone || failed || othersFailed {
+	if member.Kind == Anyone {
 		return
 	}
+	before := len(r.Memberships)
 	for _, f := range groups {
 		o.texts(f, func(id string) {
 			if group := (Name{f.PrincipalKind, id}); group != member {
 				r.Memberships = append(r.Memberships, Membership{member, group, min(own, others)})
 			}
 		})
+	}
+	switch {
+	case failed || othersFailed:
+		r.voidMemberships(before, "its expiry failed the check")
+	case member.Kind == "" && o.hasSubject():
+		r.voidMemberships(before, o.faultOfSubject())
+	case member.Kind == "":
+		r.voidMemberships(before, other.faultOfSubject())
 	}
 }
 

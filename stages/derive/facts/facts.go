@@ -82,6 +82,8 @@ type Row struct {
 	// Gates has the pointers of its narrowed_by_own_grants fields that are not empty, or failed the check.
 	// A reader passes a gate if one of the Parents that it names lets them in.
 	Gates []string
+	// Voids has what it says that gives nothing.
+	Voids []Void
 	// Closed says that the row is an inactive resource.
 	Closed bool
 	// Withheld is why nothing that the row says counts, if Withhold was called.
@@ -91,7 +93,8 @@ type Row struct {
 // Withhold makes a row that is in doubt open nothing and give nothing. It still stands in the way wherever
 // it did: its principal keeps its names from others, and its grants keep a row from falling back on its parent.
 func (r *Row) Withhold(why string) {
-	r.Withheld, r.Closed, r.Memberships = why, true, r.Memberships[:0]
+	r.Withheld, r.Closed = why, true
+	r.voidAll()
 	for i := range r.Principals {
 		r.Principals[i].Inactive = true
 	}

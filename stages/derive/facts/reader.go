@@ -150,9 +150,11 @@ func (r *Reader) Read(data []byte, children []commitlog.Child) *Row {
 	inactive := root.holds(root.inactive)
 	r.facts.Closed = inactive && r.onlyResource
 	r.readRoot(inactive)
+	r.voidFields(root)
 	for _, a := range r.arrays {
 		if root.failed(a.pointer) {
 			a.doubt(&r.facts)
+			r.voidField(failedCheck(a.pointer))
 		}
 		if a.list != nil {
 			r.readList(a, inactive)

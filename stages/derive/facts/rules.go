@@ -10,13 +10,15 @@ func (r *Reader) readRoot(inactive bool) {
 		r.facts.Principals[r.principal].Account = r.facts.Account.ID
 	}
 	root.anchor(&r.facts)
-	if !inactive && root.memberOf != nil {
-		r.eachMember(func(member Name) { root.join(&r.facts, member, root) })
-	}
-	if !inactive && root.listsOwnMembers() {
-		itself := []*field{root.principal}
-		root.eachListed(func(member Name) { root.joinIn(&r.facts, itself, member, root) })
-	}
+	r.joinUnless(inactive, func() {
+		if root.memberOf != nil {
+			r.eachMember(func(member Name) { root.join(&r.facts, member, root) })
+		}
+		if root.listsOwnMembers() {
+			itself := []*field{root.principal}
+			root.eachListed(func(member Name) { root.joinIn(&r.facts, itself, member, root) })
+		}
+	})
 	if root.resource != nil && (root.hasSubject() || len(r.arrays) == 0) {
 		r.give(root, root, inactive)
 	}
@@ -33,7 +35,8 @@ func (r *Reader) readElement(a *array, place int, rootInactive bool) {
 	case a.grants:
 		r.facts.Restricted = true
 		e.eachSubject(func(subject Name) {
-			if g := e.grant(subject); g.Level != "" {
+			g := e.grant(subject)
+			if e.voidGrant(&r.facts, r.resource(), subject, &g); g.Level != "" {
 				r.facts.Grants = append(r.facts.Grants, g)
 			}
 		})
@@ -45,16 +48,16 @@ func (r *Reader) readElement(a *array, place int, rootInactive bool) {
 		r.give(root, e, rootInactive)
 	}
 	own := r.addPrincipal(e, inactive || rootInactive)
-	if inactive {
+	if !a.grants || e.memberOf != nil {
+		r.joinUnless(inactive || rootInactive, func() { r.joinElement(e, own) })
+	}
+	if r.voidFields(e); inactive {
 		a.keepGates(&r.facts)
 		return
 	}
 	e.anchor(&r.facts)
 	if e.principal == nil && r.principal >= 0 {
 		e.describe(&r.facts.Principals[r.principal])
-	}
-	if !rootInactive && (!a.grants || e.memberOf != nil) {
-		r.joinElement(e, own)
 	}
 }
 
@@ -129,6 +132,7 @@ func (r *Reader) give(naming, granting *annotated, inactive bool) {
 		if !inactive {
 			given.Grant = granting.grant(subject)
 		}
+		granting.voidGrant(&r.facts, given.Resource, subject, &given.Grant)
 		r.facts.Given = append(r.facts.Given, given)
 	})
 }

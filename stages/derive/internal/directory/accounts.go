@@ -22,6 +22,7 @@ type account struct {
 type accountRow struct {
 	source
 	*facts.Account
+	ignoredEmail string
 }
 
 // older orders accounts by age.
@@ -63,14 +64,15 @@ type identity struct {
 	remembered  map[string]*person        // until the first flush
 	dirty       []*account
 
-	now    func() int64
-	lastID string
+	ignores func(email string) bool
+	now     func() int64
+	lastID  string
 }
 
-func newIdentity(now func() int64) *identity {
+func newIdentity(ignores func(string) bool, now func() int64) *identity {
 	return &identity{
 		accounts: map[accountKey]*account{}, byEmail: map[string][]*account{}, byLink: map[facts.Link][]*account{},
-		providers: map[string]string{}, connections: map[string][]string{}, remembered: map[string]*person{}, now: now,
+		providers: map[string]string{}, connections: map[string][]string{}, remembered: map[string]*person{}, ignores: ignores, now: now,
 	}
 }
 
@@ -96,6 +98,8 @@ func (x *identity) touch(a *account) {
 
 // restate replaces what a row says of an account. Either may be nil.
 func (x *identity) restate(from source, old, now *facts.Account, version int64) {
+	old, _ = x.heeded(old)
+	now, ignoredEmail := x.heeded(now)
 	if old != nil {
 		a := x.account(accountKey{from.tap.Connection, old.ID}, version)
 		a.rows = slices.DeleteFunc(a.rows, func(r accountRow) bool { return r.source == from })
@@ -106,7 +110,7 @@ func (x *identity) restate(from source, old, now *facts.Account, version int64) 
 	}
 	if now != nil {
 		a := x.account(accountKey{from.tap.Connection, now.ID}, version)
-		a.rows = append(a.rows, accountRow{from, now})
+		a.rows = append(a.rows, accountRow{from, now, ignoredEmail})
 		slices.SortFunc(a.rows, func(a, b accountRow) int { return a.compare(b.source) })
 		if now.Email != "" {
 			x.byEmail[now.Email] = append(x.byEmail[now.Email], a)

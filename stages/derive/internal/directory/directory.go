@@ -51,7 +51,7 @@ type stated struct {
 // The connections of the unread taps keep their accounts, so that their people keep their IDs.
 func New(w *scope.Workspace, unread []*scope.Tap, out *tables.Writer, said *state.Map, now func() int64) *Directory {
 	d := &Directory{
-		out: out, said: said, identity: newIdentity(now), graphs: map[string]*graph{},
+		out: out, said: said, identity: newIdentity(w.Ignores, now), graphs: map[string]*graph{},
 		rows: map[*scope.Tap]map[string]*stated{}, unread: map[string]*scope.Tap{},
 	}
 	for _, t := range unread {
@@ -92,6 +92,9 @@ func (d *Directory) Put(t *scope.Tap, r *facts.Row) {
 	}
 	d.link(t, r)
 	d.store(t, r, says)
+	if t.Plan.Identity != nil {
+		d.writeAccountRow(t, r)
+	}
 	d.out.Begin(tables.Memberships, t.Connection, t.Name, r.Source)
 	for _, m := range r.Memberships {
 		d.out.Row().Text(m.Member.Kind, m.Member.ID, m.Group.Kind, m.Group.ID).LongIf(m.ExpiresAt != facts.Never, m.ExpiresAt)
@@ -99,6 +102,13 @@ func (d *Directory) Put(t *scope.Tap, r *facts.Row) {
 	d.out.End()
 	if !says {
 		delete(d.rows[t], r.Source)
+	}
+}
+
+func (d *Directory) writeAccountRow(t *scope.Tap, r *facts.Row) {
+	defer d.out.Begin(tables.AccountRows, t.Connection, t.Name, r.Source).End()
+	if a, ignoredEmail := d.identity.heeded(r.Account); a != nil {
+		d.out.Row().Text(r.Key).Long(r.Version).Text(t.Stamp, a.ID, a.Email, ignoredEmail, a.Name, a.Photo)
 	}
 }
 

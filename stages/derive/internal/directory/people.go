@@ -1,6 +1,7 @@
 package directory
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -137,7 +138,7 @@ func (x *identity) write(out *tables.Writer, p *person) {
 	for _, a := range p.accounts {
 		shown = profile(a)
 		out.Begin(tables.Accounts, a.connection, a.id).Row().
-			Text(x.providers[a.connection], shown.Email, shown.Name, shown.Photo, p.id).Long(a.firstSeen).End()
+			Text(x.providers[a.connection], cmp.Or(shown.Email, a.ignoredEmail()), shown.Name, shown.Photo, p.id).Long(a.firstSeen).End()
 		out.Begin(tables.Links, a.connection, a.id)
 		for _, email := range a.emails() {
 			if oldest := oldestWith[email]; oldest != nil {

@@ -97,7 +97,9 @@ func (d *Directory) emailsOf(g *graph, p *principal) (emails []string, hasEmail 
 	}
 	hasEmail = p.badRef
 	for _, n := range p.names {
-		if email := facts.Email(strings.TrimPrefix(n.token, facts.User+":")); email != "" {
+		if email := facts.Email(strings.TrimPrefix(n.token, facts.User+":")); d.identity.ignores(email) {
+			hasEmail = true
+		} else if email != "" {
 			emails = append(emails, email)
 		}
 	}
