@@ -41,7 +41,7 @@ type consumer struct {
 
 func newConsumer(env *worker.Env, turns turns, s *shard.Shard, every time.Duration) *consumer {
 	return &consumer{
-		env: env, shard: s, schedule: schedule{every: every}, commits: turns.commits,
+		env: env, shard: s, schedule: schedule{every: every, calendar: turns.deadlines}, commits: turns.commits,
 		reader: startReader(env.Bus, turns.batches, s.Tap.CheckedTopic, s.Number, s.Progress().CheckedOffset),
 	}
 }

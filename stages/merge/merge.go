@@ -31,7 +31,10 @@ const drainTimeout = 25 * time.Second
 const tailBytes = 24 << 10
 
 // turns is what the shards of a process queue for.
-type turns struct{ batches, commits *worker.Turns }
+type turns struct {
+	batches, commits *worker.Turns
+	deadlines        *calendar
+}
 
 // Options tune the stage.
 type Options struct {
@@ -48,7 +51,7 @@ func Run(ctx context.Context, env *worker.Env, lake *iceberg.Lake, o Options) er
 	indexes := keyindex.NewPool(o.Dir, cmp.Or(o.IndexBytes, limits.IndexBytes))
 	defer indexes.Close()
 	indexes.TailBytes = tailBytes
-	turns := turns{newTurns(), newCommitTurns()}
+	turns := turns{newTurns(), newCommitTurns(), new(calendar)}
 	var erasing sync.WaitGroup
 	defer erasing.Wait()
 	ctx, cancel := context.WithCancel(ctx)

@@ -14,7 +14,8 @@ const waitingFlushes = 32
 
 // schedule decides when a shard commits.
 type schedule struct {
-	every time.Duration
+	every    time.Duration
+	calendar *calendar
 	// deadline is when the oldest uncommitted change must be committed. It is zero while there is none.
 	deadline time.Time
 	// flushes has the source offsets that someone waits for.
@@ -52,7 +53,7 @@ func (s *schedule) due(now time.Time, b backlog) urgency {
 		return notYet
 	}
 	if s.deadline.IsZero() {
-		s.deadline = now.Add(s.every)
+		s.deadline = s.calendar.book(now, s.every)
 	}
 	switch {
 	case len(s.flushes) < waiting || b.Urgent():
@@ -64,7 +65,12 @@ func (s *schedule) due(now time.Time, b backlog) urgency {
 }
 
 // committed notes a commit that is about to be made.
-func (s *schedule) committed(b backlog) { s.deadline, s.quiet = time.Time{}, !b.Dirty() }
+func (s *schedule) committed(b backlog) {
+	if !s.deadline.IsZero() {
+		s.calendar.cancel(s.deadline)
+	}
+	s.deadline, s.quiet = time.Time{}, !b.Dirty()
+}
 
 // compactionWait is how long a finished compaction waits for records, whose commit publishes it at no further cost.
 // If the last one waited in vain, a shard with many files to rewrite gets on with them, as does one that purges.

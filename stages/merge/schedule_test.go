@@ -17,7 +17,7 @@ func (b fakeBacklog) Urgent() bool                      { return b.urgent }
 func (b fakeBacklog) Passed(offsets map[int]int64) bool { return b.offset >= offsets[0] }
 
 func TestWhenAShardCommits(t *testing.T) {
-	s := schedule{every: 5 * time.Second}
+	s := schedule{every: 5 * time.Second, calendar: new(calendar)}
 	for _, step := range []struct {
 		why     string
 		second  int64
@@ -47,6 +47,29 @@ func TestWhenAShardCommits(t *testing.T) {
 		if got != step.due {
 			t.Errorf("%s: due is %d", step.why, got)
 		}
+	}
+}
+
+func TestShardsThatGetRecordsTogetherAreDueOneAfterAnother(t *testing.T) {
+	const slots = 40
+	var c calendar
+	now, interval := time.Unix(100, 0), slots*slotLength
+	for n := range 2 * slots {
+		want := interval - time.Duration(n)*slotLength
+		if n >= slots { // every slot is taken
+			want = interval
+		}
+		if got := c.book(now, interval).Sub(now); got != want {
+			t.Errorf("shard %d is due in %s, not in %s", n, got, want)
+		}
+	}
+	c.cancel(now.Add(interval / 2))
+	if got := c.book(now, interval).Sub(now); got != interval/2 {
+		t.Errorf("with one slot free again, a shard is due in %s", got)
+	}
+	now = now.Add(interval)
+	if got := c.book(now, interval).Sub(now); got != interval || len(c.booked) != 1 {
+		t.Errorf("an interval later, a shard is due in %s, and %d slots are booked", got, len(c.booked))
 	}
 }
 
