@@ -48,16 +48,23 @@ func BenchmarkTaps(b *testing.B) {
 		}
 		harness.Check(b, client.ProduceSync(b.Context(), records...).FirstErr())
 	}
-	phase := func(name string, do func()) {
+	committed := func() float64 { return server.Metric("taplake_commit_seconds_count", `stage="merge"`) }
+	phase := func(name string, do func()) (commits float64) {
 		pids := []int{server.PID(), c.PID(b, "kafka"), c.PID(b, "minio"), c.PID(b, "postgres")}
-		before := familyCPU(b, pids)
+		before, commitsBefore := familyCPU(b, pids), committed()
 		took := timed(do).Seconds()
-		share := familyCPU(b, pids)
+		share, each := familyCPU(b, pids), make([]float64, len(pids))
+		commits = committed() - commitsBefore
 		for i := range share {
-			share[i] = 100 * (share[i] - before[i]) / took
+			used := share[i] - before[i]
+			share[i], each[i] = 100*used/took, 1000*used/commits
 		}
 		report(b, "%-26s %5.1f s; of a core: %5.1f%%, Kafka %5.1f%%, MinIO %5.1f%%, PostgreSQL %5.1f%%; %d MiB peak so far",
 			name, took, share[0], share[1], share[2], share[3], peakMiB(b, server.PID()))
+		if commits > 0 {
+			report(b, "%26.0f commits; ms of CPU for each: %5.1f, Kafka %5.1f, MinIO %5.1f, PostgreSQL %5.1f", commits, each[0], each[1], each[2], each[3])
+		}
+		return commits
 	}
 	wait := func() { harness.Must(c.Try(b.Context(), "status", "--wait")).Get(b) }
 
@@ -71,8 +78,8 @@ func BenchmarkTaps(b *testing.B) {
 	})
 	const step = time.Second / perSecond
 	var behind []time.Duration // the tap that is furthest behind, once a second
-	watch, commits := progress.Open(b, c), server.Metric("taplake_commit_seconds_count", `stage="merge"`)
-	phase(fmt.Sprintf("%d updates a second each", perSecond), func() {
+	watch := progress.Open(b, c)
+	commits := phase(fmt.Sprintf("%d updates a second each", perSecond), func() {
 		began, profiling := time.Now(), errgroup.Group{}
 		profiling.Go(func() error { return saveProfile(c, length/3) })
 		for n := range int(length / step) {
@@ -81,12 +88,11 @@ func BenchmarkTaps(b *testing.B) {
 				continue
 			}
 			// A record's age counts from when it was due, so a producer that is held up cannot hide a delay.
-			committed := slices.Min(slices.Collect(maps.Values(harness.Must(watch.ByTopic(b.Context())).Get(b))))
-			behind = append(behind, time.Since(began)-time.Duration(committed-rows)*step)
+			least := slices.Min(slices.Collect(maps.Values(harness.Must(watch.ByTopic(b.Context())).Get(b))))
+			behind = append(behind, time.Since(began)-time.Duration(least-rows)*step)
 		}
 		harness.Check(b, profiling.Wait())
 	})
-	commits = server.Metric("taplake_commit_seconds_count", `stage="merge"`) - commits
 	worst, verdict := slices.Max(behind), "keep up"
 	if worst > 3*merge.DefaultCommitEvery {
 		verdict = "DO NOT keep up"
