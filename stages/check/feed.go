@@ -31,6 +31,10 @@ const (
 	// The feeds of a process that have caught up make smallFetches a second between them, and wait at most smallFetchWait.
 	smallFetches   = 200
 	smallFetchWait = time.Second
+	// A round of up to smallRoundBytes mostly waits for Kafka's answer, and holds little memory meanwhile. So it gives its
+	// turn back, and takes one of smallRounds. Hundreds of quiet taps would otherwise send their batches two at a time.
+	smallRoundBytes = 256 << 10
+	smallRounds     = 16
 )
 
 // errUnseated has a tap sit down again, since its feed failed at an offset that the tap had passed.
@@ -45,6 +49,7 @@ type sourcePartition struct {
 type feeds struct {
 	env     *worker.Env
 	turns   *worker.Turns // of the feeds that have records in hand
+	small   *worker.Turns // of those that have only a few
 	tuning  *tuning
 	pace    *bus.Pace
 	running sync.WaitGroup
@@ -59,7 +64,7 @@ type lateness struct{ at, aloneUntil time.Time }
 
 func newFeeds(env *worker.Env, turns *worker.Turns, t *tuning) *feeds {
 	return &feeds{
-		env: env, turns: turns, tuning: t, pace: bus.NewPace(smallFetches, smallFetchWait),
+		env: env, turns: turns, small: worker.NewTurns(smallRounds, time.Second), tuning: t, pace: bus.NewPace(smallFetches, smallFetchWait),
 		of: map[sourcePartition][]*feed{}, starting: map[sourcePartition]int{}, late: map[string]lateness{},
 	}
 }
@@ -189,6 +194,14 @@ func (f *feed) round(ctx context.Context, reader *bus.Reader) (kept bool) {
 	if err = errors.Join(panicked, err); err != nil {
 		f.fail(err)
 		return true
+	}
+	if fetched.Bytes <= smallRoundBytes {
+		endSmall, err := f.small.Take(ctx, 1)
+		if err != nil {
+			return true // the feed has ended
+		}
+		defer endSmall()
+		endTurn()
 	}
 	r := f.deal(fetched)
 

@@ -20,7 +20,7 @@ type tuning struct {
 	// Topics are trimmed once trimBytes are committed, or trimAfter has passed.
 	trimBytes int64
 	trimAfter time.Duration
-	// review is how often merge's commit is read without a notice, while there is anything to wait for.
+	// review is how often, at most, merge's commit is read without a notice.
 	review time.Duration
 	// patience is how long that commit may stand still before check looks for lost batches.
 	patience time.Duration
@@ -76,6 +76,19 @@ func (f *inFlight) settled() bool { return len(f.pending) == 0 && f.untrimmed ==
 // full reports whether the partition, with so many more bytes, has used up its share of the tap's lead.
 func (p *reading) full(more int64) bool {
 	return p.ahead+more >= p.tuning.aheadBytes/int64(p.partitionsOf(p.tap))
+}
+
+// reviewAt is when merge's commit is next read without a notice, given when it last was. Only a tap that is full waits for
+// that commit. Any other needs it no sooner than it would look for lost batches, or trim.
+func (p *reading) reviewAt(last time.Time) time.Time {
+	soonest, needed := last.Add(p.tuning.review), p.untrimmedAt.Add(p.tuning.trimAfter)
+	if len(p.pending) > 0 {
+		needed = p.movedAt.Add(p.tuning.patience)
+	}
+	if p.full(0) || needed.Before(soonest) {
+		return soonest
+	}
+	return needed
 }
 
 // review reads merge's commit, and acts on it.

@@ -124,7 +124,7 @@ func (p *reading) read(ctx context.Context) error {
 	commits, unsubscribe := p.env.Notices.Subscribe(p.tap.ID, worker.Committed)
 	defer unsubscribe()
 
-	var review <-chan time.Time
+	review, reviewed := time.NewTimer(0), time.Now()
 	changed := p.env.Taps.Changed()
 	err := p.follow(ctx)
 	for err == nil {
@@ -137,8 +137,8 @@ func (p *reading) read(ctx context.Context) error {
 		} else {
 			p.seat.sit(p.source.TopicID, p.reached())
 		}
-		if review == nil && !p.settled() {
-			review = time.After(p.tuning.review)
+		if review.Stop(); !p.settled() {
+			review.Reset(time.Until(p.reviewAt(reviewed)))
 		}
 		var overdue <-chan time.Time
 		if p.open != nil {
@@ -153,9 +153,9 @@ func (p *reading) read(ctx context.Context) error {
 		case <-overdue:
 			err = p.closeOpen(ctx)
 		case <-commits:
-			err, review = p.review(ctx), nil
-		case <-review:
-			err, review = p.review(ctx), nil
+			err, reviewed = p.review(ctx), time.Now()
+		case <-review.C:
+			err, reviewed = p.review(ctx), time.Now()
 		case <-unpaused:
 		case s := <-p.seat.shares:
 			err = p.step(ctx, s)

@@ -36,6 +36,8 @@ type Fetched struct {
 	From, To int64
 	// End is where the partition ended, short of any open transaction, when these were fetched.
 	End int64
+	// Bytes is about the memory that the messages take.
+	Bytes int
 }
 
 // Reader reads the committed records of one partition, in order, while it fetches the next ones.
@@ -116,7 +118,7 @@ func (r *Reader) Fetch(ctx context.Context) (Fetched, error) {
 		return Fetched{}, fmt.Errorf("partition %d of topic %s: %w", r.at.partition, r.at.topic, err)
 	}
 	r.at.offset, r.expansion = to, float64(r.decoder.bytes)/float64(max(stored-len(r.current.batches), 1))
-	return Fetched{Messages: r.decoder.messages, From: from, To: to, End: max(r.current.end, to)}, nil
+	return Fetched{Messages: r.decoder.messages, From: from, To: to, End: max(r.current.end, to), Bytes: r.decoder.bytes}, nil
 }
 
 // advance makes the fetch that has arrived the current one, and starts the next if memory allows.
