@@ -85,7 +85,8 @@ func (s *schedule) compactionWait(purging bool) time.Duration {
 // newCommitTurns bounds the commits of a process that are under way because their interval is over. When hundreds are
 // due together, each would otherwise take seconds, and hold up its shard for as long. A shard that waits for its turn goes
 // on merging, so its commit is as fresh as can be, and a process that is short of processors makes fewer and larger ones.
-func newCommitTurns() *worker.Turns { return worker.NewTurns(8*runtime.GOMAXPROCS(0), time.Second) }
+// That is just when commits are slow, so a turn passes on by itself only after several seconds.
+func newCommitTurns() *worker.Turns { return worker.NewTurns(8*runtime.GOMAXPROCS(0), 5*time.Second) }
 
 // place is a shard's place in the queue for a turn. The zero place is outside the queue.
 type place struct {
