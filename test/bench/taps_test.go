@@ -100,8 +100,10 @@ func BenchmarkTaps(b *testing.B) {
 	report(b, "the taps %s: each committed every %.1f s, at an interval of %s; the slowest was %.1f s behind at the median and %.1f s at worst, of %s allowed",
 		verdict, float64(count)*length.Seconds()/commits, merge.DefaultCommitEvery, quantile(behind, 0.5).Seconds(), worst.Seconds(), 3*merge.DefaultCommitEvery)
 	phase("catch up", wait)
-	time.Sleep(length / 4)
-	phase("idle", func() { time.Sleep(length / 2) })
+	if !testing.Short() {
+		time.Sleep(length / 4)
+		phase("idle", func() { time.Sleep(length / 2) })
+	}
 	harness.SameRows(b, "the last tap's count", c.Query(fmt.Sprintf("SELECT count(*) AS n FROM providers.bench.tap%d", count-1)),
 		[]string{fmt.Sprintf(`{"n":%d}`, rows)})
 }
