@@ -62,7 +62,7 @@ func BenchmarkVectors(b *testing.B) {
 
 	client, open := c.Client(), map[string][]float32{}
 	produceEach(b, client, c.Topic("bench", "users"), vectorTeams, func(n int) string {
-		return fmt.Sprintf(`{"id": "reader%d@example.com", "team": "t%[1]d"}`, n)
+		return fmt.Sprintf(`{"id": "reader%d@example.com", "teams": ["t%[1]d"]}`, n)
 	})
 	notes := produceEach(b, client, c.Topic("bench", "notes"), size(500_000), func(n int) string {
 		body := fmt.Sprint("note ", n)
