@@ -80,7 +80,7 @@ func TestAReaderIsDescribedOnlyWhatIsTheirsToKnow(t *testing.T) {
 		holds(t, "the reader's", theirs, words, false)
 	}
 	described := reader.tool("describe_table", `{"table": "providers.\"Shop\".orders"}`)
-	for words, want := range map[string]bool{"What the buyer wrote": true, "margin": false, "codename": false, "__history": false, "rowCount": false} {
+	for words, want := range map[string]bool{"What the buyer wrote": true, `"notice"`: true, "margin": false, "codename": false, "__history": false, "rowCount": false} {
 		holds(t, "the reader's description", described, words, want)
 	}
 	holds(t, "their history", reader.tool("describe_table", `{"table": "shop.orders__history"}`), "there is no table", true)

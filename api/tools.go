@@ -64,6 +64,7 @@ func searchTool(c *Call, in assistant.SearchArguments) (*assistant.Hits, error) 
 		return nil, err
 	}
 	reply := assistant.HitsOf(hits.Items, hits.NextCursor, hits.Pending)
+	reply.Note(hits.Notices...)
 	return reply, nil
 }
 
@@ -131,6 +132,12 @@ func (c *Call) shownTables() (assistant.Catalog, error) {
 	tables := assistant.Catalog{Tables: catalog.List(workspace), Notice: func(catalog.Listed) string { return "" }}
 	if c.Token.Reader == "" {
 		return tables, nil
+	}
+	tables.Notice = func(t catalog.Listed) string {
+		if t.Tap == nil {
+			return ""
+		}
+		return access.NoAudience(workspace.Connection(t.SchemaName), t.Tap)
 	}
 	policy := access.PolicyFor(workspace, c.Token.Reader)
 	tables.Tables = slices.DeleteFunc(tables.Tables, func(t catalog.Listed) bool {

@@ -101,6 +101,8 @@ func TestToolsThatRunSQL(t *testing.T) {
 			{row(reader, "visits__pages", `"v"`), []string{`"url":"a1"`}, []string{"b1"}},
 			{row(e, "visits", `"hidden"`), []string{`"s.visits__pages":[]`}, nil},
 			{row(e, "integer__history", `"9007199254740993"`), []string{`"id":9007199254740993`}, nil},
+			{row(reader, "digits", `"007"`), []string{"audience"}, []string{`"id"`}},
+			{reader.tool(assistant.Query, `{"sql": "FROM s.digits"}`), []string{"audience", `"rows":[]`}, nil},
 		} {
 			for i, words := range append(c.has, c.hasNone...) {
 				if strings.Contains(c.reply, words) != (i < len(c.has)) {
