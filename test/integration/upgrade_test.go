@@ -336,6 +336,9 @@ func (u upgrade) supersededMessagesGo() {
 	})
 	u.has(`count(*) FROM raw.old.orders WHERE decode(value) IN ('{"id": "h", ', '{"version": 1}')`, "2")
 	u.unchanged(before)
+	u.edit("    raw: {keep: 1s}\n", "")
+	u.c.Run("quarantine", "replay", "old.orders") // which counts for the load only what is left
+	u.unchanged(before)
 }
 
 func (u upgrade) readersFollowChanges() {
