@@ -49,6 +49,7 @@ type Server struct {
 	scraping  sync.Mutex
 	verifying sync.Mutex
 	columns   sync.Map // a *pastColumns for each tap's ID
+	sizes     access.Sizes
 }
 
 // Endpoints lists the routes of the API.

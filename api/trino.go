@@ -123,6 +123,8 @@ func (c *Call) readerRules(name string, lasting bool) (trino.Rules, error) {
 	policy := access.TrinoPolicy(workspace).Aliased(rest.Alias(time.Now()))
 	if lasting {
 		policy = policy.Lasting()
+	} else {
+		policy = policy.Broadcasting(c.sizes.Small(c, c.Lake, workspace, time.Now()))
 	}
 	return trino.CatalogRules(policy.Tables(), func(table sql.Name) sql.Filter {
 		filter := policy.Filter(table)

@@ -15,7 +15,7 @@ func (c *condition) narrowedLists() string {
 	for _, t := range c.tap.Needs {
 		for _, subject := range facts.OpenTo(&t.Plan.Access) {
 			if t.Parent && t.Narrows() {
-				grants += fmt.Sprintf(" UNION ALL SELECT %s, %s, ''", sql.Literal(subject), sql.Literal(t.Name))
+				grants += fmt.Sprintf(" UNION ALL SELECT %s, %s, '', NULL", sql.Literal(subject), sql.Literal(t.Name))
 			}
 		}
 	}

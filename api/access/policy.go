@@ -36,6 +36,8 @@ type Policy struct {
 	now time.Time
 	// lasting says that they may be kept for good, and so must not count on any tap's staying open to all.
 	lasting bool
+	// small has the taps of Broadcasting.
+	small []*scope.Tap
 }
 
 // PolicyFor is the policy for one reader in DuckDB. The email is as facts.Email gives it.
@@ -154,18 +156,24 @@ func (c *condition) of(table *tableplan.Table) sql.Filter {
 	if visible == toNobody || !hasDerived(c.workspace) || !c.now.IsZero() && !valid(c.tap, c.now) {
 		return sql.Filter{}
 	}
-	var all []string
-	if c.now.IsZero() {
-		all = c.standing(table)
-	}
 	fields := table.Fields()
 	key := fields[row.Index(fields, table.MergeKey[0])]
+	byBroadcast := visible == rowByRow && c.broadcasts() && keyBytes[key.Kind] != ""
+	var all []string
+	if c.now.IsZero() {
+		if all = append(all, c.inFolder(table)); !byBroadcast {
+			all = append(all, "EXISTS ("+c.standing()+")")
+		}
+	}
 	if visible == toSubjects {
 		all = append(all, c.holdsAny(audienceOf(c.tap)))
 	}
-	if visible == rowByRow {
+	switch {
+	case byBroadcast:
+		all = append(all, c.opensByBroadcast(key))
+	case visible == rowByRow:
 		all = append(all, c.opens(key))
-	} else if c.now.IsZero() || c.tap.Standing.Withheld > 0 {
+	case c.now.IsZero() || c.tap.Standing.Withheld > 0:
 		all = append(all, fmt.Sprintf("%s NOT IN (SELECT %s %s AND tap = %s)",
 			sql.Identifier(key.Name), c.keyAs(key.Kind), c.from(tables.WithheldRows, ""), sql.Literal(c.tap.Name)))
 	}
@@ -178,24 +186,32 @@ func (c *condition) of(table *tableplan.Table) sql.Filter {
 	return filter
 }
 
-// standing is valid, for Trino. It comes first, so that the other tables are read no earlier than the standings.
-// The rules may be older than a swap, after which the table's name stands for files in another folder.
-func (c *condition) standing(table *tableplan.Table) []string {
+// standing selects a row if the tap is valid, for Trino. It must be named before the other tables, so that none is read earlier.
+func (c *condition) standing() string {
+	return fmt.Sprintf("SELECT 1 %s AND tap = %s AND stamp = %s AND (valid_until IS NULL OR valid_until > current_timestamp)",
+		c.from(tables.Taps, ""), sql.Literal(c.tap.Name), sql.Literal(c.tap.Stamp))
+}
+
+// inFolder is there because Trino's rules may be older than a swap, after which the table's name stands for files in another
+// folder. It is a range, which Trino tests once for each file and which leaves its estimates whole. A 0 comes right after a slash.
+func (c *condition) inFolder(table *tableplan.Table) string {
 	folder := iceberg.FolderOf(c.workspace.Metadata[c.tap.Table(table.Name)])
-	return []string{
-		fmt.Sprintf("EXISTS (SELECT 1 %s AND tap = %s AND stamp = %s AND (valid_until IS NULL OR valid_until > current_timestamp))",
-			c.from(tables.Taps, ""), sql.Literal(c.tap.Name), sql.Literal(c.tap.Stamp)),
-		fmt.Sprintf(`starts_with("$path", %s)`, sql.Literal(folder)),
-	}
+	return fmt.Sprintf(`"$path" >= %s AND "$path" < %s`, sql.Literal(folder), sql.Literal(strings.TrimSuffix(folder, "/")+"0"))
 }
 
 // unexpired holds for a row of grants or readers that still counts.
 const unexpired = "(expires_at IS NULL OR expires_at > current_timestamp)"
 
+// ifUnexpired is a column, or null in a row that no longer counts. Trino compiles whatever has the time in it anew for each query,
+// and runs new code slowly, so this is for the few rows that a filter or a join has left of a large table.
+func ifUnexpired(column string) string {
+	return fmt.Sprintf("CASE WHEN %s THEN %s END", unexpired, column)
+}
+
 func (c *condition) subjects() string {
-	return fmt.Sprintf("SELECT subject %s AND stamp = %s AND email IN (%s, %s) AND %s",
-		c.from(tables.Readers, " CROSS JOIN UNNEST(subjects) AS held(subject)"),
-		sql.Literal(c.connection.Stamp), c.reader, sql.Literal(tables.EveryReader), unexpired)
+	return fmt.Sprintf("SELECT subject %s AND stamp = %s AND email IN (%s, %s)",
+		c.from(tables.Readers, " CROSS JOIN UNNEST("+ifUnexpired("subjects")+") AS held(subject)"),
+		sql.Literal(c.connection.Stamp), c.reader, sql.Literal(tables.EveryReader))
 }
 
 // holdsAny is the condition that the reader stands for one of some subjects.

@@ -36,8 +36,8 @@ func (c *condition) openVersions(key string) string {
 	resources := func(join, where string) string {
 		return fmt.Sprintf("SELECT %s, version %s AND %s AND active AND %s", key, c.from(tables.Resources, join), ofTap, where)
 	}
-	parts = append(parts, resources("", fmt.Sprintf("resource_id IN (SELECT resource_id %s AND %s AND %s AND opens_to IN (%s))%s",
-		c.from(tables.Grants, ""), given, unexpired, c.subjects(), ungated)))
+	parts = append(parts, resources("", c.among("resource_id", fmt.Sprintf("SELECT %s %s AND %s AND %s",
+		ifUnexpired("resource_id"), c.from(tables.Grants, ""), given, c.among("opens_to", c.subjects())))+ungated))
 	if slices.ContainsFunc(c.tap.Fields.All(tableplan.AccessParent), func(f tableplan.AccessField) bool { return f.UnlessOwnGrants }) {
 		parts = append(parts, resources(" CROSS JOIN UNNEST(falls_back_on) AS fallback(named)", fmt.Sprintf(
 			"%s AND resource_id NOT IN (SELECT resource_id %s AND %s)", c.opensParent("named"), c.from(tables.Grants, ""), given)))
@@ -48,8 +48,8 @@ func (c *condition) openVersions(key string) string {
 // listed selects the resource_id and version of the rows in the lists of the reader's subjects, and of the parents that those open.
 func (c *condition) listed(ofTap string) string {
 	return fmt.Sprintf("SELECT replace(replace(substr(entry, strpos(entry, ':') + 1), '%%2C', ','), '%%25', '%%') AS resource_id, %s AS version "+
-		"FROM (SELECT since, entries %s AND %s AND %s AND opens_to IN (%s)) AS parts CROSS JOIN UNNEST(split(entries, ',')) AS part(entry)",
-		fmt.Sprintf(c.micros, "since + CAST(split_part(entry, ':', 1) AS BIGINT)"), c.from(tables.Openings, ""), ofTap, unexpired, c.lists())
+		"FROM (SELECT since, %s AS entries %s AND %s AND %s) AS parts CROSS JOIN UNNEST(split(entries, ',')) AS part(entry)",
+		fmt.Sprintf(c.micros, "since + CAST(split_part(entry, ':', 1) AS BIGINT)"), ifUnexpired("entries"), c.from(tables.Openings, ""), ofTap, c.among("opens_to", c.lists()))
 }
 
 // lists selects the names of the reader's lists: their subjects, and the parents that those open.
@@ -78,7 +78,7 @@ func (c *condition) opensParent(column string) string {
 // One pass gives both, since Trino would plan and read the reader's subjects again wherever they are named.
 func (c *condition) reached(grants, ancestors string) string {
 	return fmt.Sprintf("(%s) AS subjects LEFT JOIN (%s) AS granted ON granted.opens_to = subject "+
-		"LEFT JOIN (%s) AS below ON below.tap = granted.tap AND below.resource_id = granted.resource_id", c.subjects(), grants, ancestors)
+		"LEFT JOIN (%s) AS below ON below.tap = granted.tap AND below.resource_id = %s", c.subjects(), grants, ancestors, ifUnexpired("granted.resource_id"))
 }
 
 // ancestors selects the rows whose grants each parent passes on, with some more columns.
@@ -86,12 +86,12 @@ func (c *condition) ancestors(more string) string {
 	return fmt.Sprintf("SELECT tap, resource_id, parent%s %s", more, c.from(tables.Ancestors, ""))
 }
 
-// parentGrants selects the grants on rows that are parents.
+// parentGrants selects the grants on rows that are parents, expired ones too.
 func (c *condition) parentGrants() string {
-	grants := fmt.Sprintf("SELECT opens_to, tap, resource_id %s AND %s", c.from(tables.ParentGrants, ""), unexpired)
+	grants := fmt.Sprintf("SELECT opens_to, tap, resource_id, expires_at %s", c.from(tables.ParentGrants, ""))
 	if granted := c.tapsWhere(func(t *scope.Tap) bool { return t.Parent && t.Granted }); granted != "" {
-		grants += fmt.Sprintf(" UNION ALL SELECT opens_to, tap, resource_id %s AND %s AND resource_version IS NULL AND tap IN (%s)",
-			c.from(tables.Grants, ""), unexpired, granted)
+		grants += fmt.Sprintf(" UNION ALL SELECT opens_to, tap, resource_id, expires_at %s AND resource_version IS NULL AND tap IN (%s)",
+			c.from(tables.Grants, ""), granted)
 	}
 	return grants
 }
