@@ -91,6 +91,10 @@ func TestReadersSeeWhatTheyCouldOpenInTheSource(t *testing.T) {
 			sees(t, owner, "SELECT owner FROM providers.vault."+tap, owner)
 		}
 		sees(t, other, "SELECT owner FROM providers.vault.text")
+		plan := strings.Join(trino.As(owner).Rows("EXPLAIN SELECT owner FROM providers.vault.text"), "\n")
+		if !strings.Contains(plan, "SemiJoin") || strings.Contains(plan, "[HASH]") {
+			t.Errorf("Trino does not broadcast the reader's keys:\n%s", plan)
+		}
 	})
 	t.Run("readers join by person", func(t *testing.T) {
 		for _, plugin := range derivetest.Directories {
