@@ -34,7 +34,7 @@ func (t *Tap) HistoryTable() *Table {
 	}
 	return &Table{
 		Name: t.History, Columns: columns, MergeKey: []string{main.MergeKey[0], ArrivedAtColumn}, Ordering: main.Ordering,
-		Docs: Docs{Description: "Each version and each deletion of the rows of " + main.Name + "."},
+		Docs: Docs{Description: "Each version and each deletion of the rows of " + main.Name + "."}, Flattened: main.Flattened,
 	}
 }
 

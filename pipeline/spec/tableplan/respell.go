@@ -174,6 +174,7 @@ func (t *Tap) respelled(to respelling) *Tap {
 	plan := *t
 	plan.Tables = changed(t.Tables, func(table *Table) {
 		table.Columns = to.columns(table.Path, table.Columns)
+		table.Flattened = changed(table.Flattened, func(f *Flattened) { f.Path = to.within(table.Path, f.Path) })
 		to.path(&table.Path)
 	})
 	plan.TombstoneRule = changedOne(t.TombstoneRule, func(rule *TombstoneRule) { to.path(&rule.Path) })

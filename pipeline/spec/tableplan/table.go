@@ -59,6 +59,8 @@ type Table struct {
 	ForeignKeys []ForeignKey `json:"foreignKeys,omitempty"`
 	// Docs is the reader text of the tap or, for a child table, of its array.
 	Docs Docs `json:"docs,omitzero"`
+	// Flattened has an outer object before those in it. One whose columns were all hidden since must not be shown.
+	Flattened []Flattened `json:"flattened,omitempty"`
 }
 
 // Column is a column, a field of a struct or the element of a list.

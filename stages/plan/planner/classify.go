@@ -273,6 +273,9 @@ func compareTables(serving, next *tableplan.Tap, is *tableplan.Table) (found rea
 	if len(found) == 0 && !slices.Equal(was.ForeignKeys, is.ForeignKeys) {
 		found.add(CatalogOnly, "its published foreign keys change")
 	}
+	if len(found) == 0 && !slices.EqualFunc(was.Flattened, is.Flattened, func(a, b tableplan.Flattened) bool { return a.Docs == b.Docs }) {
+		found.add(CatalogOnly, "the reader text of a flattened object changes")
+	}
 	return found
 }
 

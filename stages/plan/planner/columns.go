@@ -32,7 +32,7 @@ func columnsOf(top *field, marks rowMarks, isMain bool) []wanted {
 					c.want, c.rank = c.want+"_id", respelled
 				}
 				columns = append(columns, wanted{f, f.id.path, c})
-			case f.Kind == row.Struct && len(f.fields) <= tableplan.FlatFields && len(f.path) <= tableplan.FlatLevels:
+			case flattens(f):
 				add(f.fields)
 			default:
 				columns = append(columns, wanted{f, f.path, claimOf(f)})
@@ -47,6 +47,25 @@ func columnsOf(top *field, marks rowMarks, isMain bool) []wanted {
 		}
 	}
 	return columns
+}
+
+// flattens reports whether a field is an object each of whose fields becomes a column.
+func flattens(f *field) bool {
+	return f.Kind == row.Struct && !f.link() && len(f.fields) <= tableplan.FlatFields && len(f.path) <= tableplan.FlatLevels
+}
+
+// flattenedIn keeps the reader text of the objects that columnsOf takes apart.
+func flattenedIn(outer *field) (objects []tableplan.Flattened) {
+	for _, f := range outer.fields {
+		if empty(f) || !flattens(f) {
+			continue
+		}
+		if docs := (tableplan.Docs{Title: f.is.Title, Description: f.is.Description, Purpose: f.is.Purpose}); docs != (tableplan.Docs{}) {
+			objects = append(objects, tableplan.Flattened{Path: f.path, Name: claimOf(f).want, Docs: docs})
+		}
+		objects = append(objects, flattenedIn(f)...)
+	}
+	return objects
 }
 
 // empty reports whether the workspace has left nothing of a field to store.

@@ -21,7 +21,7 @@ func (t *tap) layOut() {
 		reserved = append(reserved, tableplan.BucketField)
 	}
 	main := tableplan.Table{Columns: nameColumns(columnsOf(t.record, marks, true), serving.Columns, reserved), Docs: t.mainDocs()}
-	main.MergeKey = []string{nameOf(&main, marks.key)}
+	main.MergeKey, main.Flattened = []string{nameOf(&main, marks.key)}, flattenedIn(t.record)
 	main.Ordering, main.EventTime = nameOf(&main, marks.ordering), nameOf(&main, marks.eventTime)
 	main.PartitionDate = nameOf(&main, marks.partitionDate)
 	t.planLayout(&main, marks.bucket)
@@ -57,7 +57,7 @@ func (t *tap) childTable(array *field, main *tableplan.Table) tableplan.Table {
 	marks.ordering = nil // the root's decides
 	own := columnsOf(array.items, marks, false)
 	table := tableplan.Table{
-		Path: array.path, MergeKey: []string{tableplan.ParentKeyColumn, tableplan.OrdinalColumn},
+		Path: array.path, MergeKey: []string{tableplan.ParentKeyColumn, tableplan.OrdinalColumn}, Flattened: flattenedIn(array.items),
 		Docs: tableplan.Docs{
 			Title: cmp.Or(is.Title, item.Title), Description: cmp.Or(is.Description, item.Description),
 			Purpose: cmp.Or(is.Purpose, item.Purpose), Icon: cmp.Or(is.Icon, item.Icon),
