@@ -42,6 +42,24 @@ func TestHTMLAndMarkdownAreIndexedAsTheirText(t *testing.T) {
 	r.finds(ask + "which strong colors, paths or scripts?")
 }
 
+func TestLongOrTangledMarkdownKeepsAllItsText(t *testing.T) {
+	r := newFixture(t, "t: body: {type: string, x-transformEmbed: {format: markdown}}")
+	code := "```\n" + strings.Repeat("x\n\n", 100) + "<owl>\n```\n"
+	r.send("t", bodies(
+		"cut="+strings.Repeat("a\n\n", limits.SearchMarkdownBytes/3-50)+code+"[wren](target)",
+		"links="+strings.Repeat("[a](target) ", 2000)+"[lark](target)",
+		"table="+strings.Repeat("| [1] | [a](target) |\n", 2000)+"| ibis |",
+		"loose="+strings.Repeat("[a](", 2000)+" [heron](past)\n\n[stork](target)",
+		"deep="+strings.Repeat("> - ", 100)+"1. crane",
+	)...)
+	r.finds("owl wren", "t/cut")
+	r.finds("lark", "t/links")
+	r.finds("ibis", "t/table")
+	r.finds("heron past stork", "t/loose")
+	r.finds(`"1 crane"`, "t/deep")
+	r.finds("target")
+}
+
 func TestAFormatHoldsForEachTextOfAListOrItemAndInAContext(t *testing.T) {
 	r := newFixture(t, `t: title: {type: string, x-transformEmbed: {format: html}}, note: {type: string, x-transformEmbed: {context: [title]}},
 		parts: {type: array, items: {type: string}, x-transformEmbed: {format: html}},

@@ -3,17 +3,9 @@ package embeds
 import (
 	"bytes"
 	"io"
-	"regexp"
 	"strings"
 
-	"github.com/yuin/goldmark"
-	"github.com/yuin/goldmark/ast"
-	"github.com/yuin/goldmark/extension"
-	rendering "github.com/yuin/goldmark/renderer/html"
-	"github.com/yuin/goldmark/text"
 	"golang.org/x/net/html"
-
-	"github.com/taplake/taplake/pipeline/limits"
 )
 
 func setOf(names string) map[string]bool {
@@ -126,56 +118,4 @@ func attribute(t html.Token, name string) string {
 		}
 	}
 	return ""
-}
-
-// markdown lets HTML through, as only its text is kept. It has no tables: goldmark fills each row up to the width of the
-// first, so a few kilobytes could take gigabytes.
-var markdown = goldmark.New(goldmark.WithExtensions(extension.Strikethrough, extension.TaskList), goldmark.WithRendererOptions(rendering.WithUnsafe()))
-
-var (
-	tableRule = regexp.MustCompile(`(?m)^[ \t:-]*\|[ \t:|-]*\r?$`)
-	tableRow  = regexp.MustCompile(`(?m)^ {0,3}\|.*`)
-)
-
-// markdownText is the text that CommonMark shows.
-func markdownText(source string) string {
-	if strings.Contains(source, "|") {
-		source = tableRow.ReplaceAllStringFunc(tableRule.ReplaceAllString(source, ""), func(row string) string {
-			return strings.TrimSpace(strings.ReplaceAll(row, "|", " "))
-		})
-	}
-	var page bytes.Buffer
-	for rest := []byte(source); len(rest) > 0; {
-		piece := firstPiece(rest)
-		document := markdown.Parser().Parse(text.NewReader(piece))
-		_ = ast.Walk(document, dropTarget)
-		_ = markdown.Renderer().Render(&page, piece, document) // neither fails in memory
-		rest = rest[len(piece):]
-	}
-	return readHTML(&page)
-}
-
-// firstPiece is as much as is parsed at once, since some Markdown takes time by the square of its length.
-func firstPiece(source []byte) []byte {
-	if len(source) <= limits.SearchMarkdownBytes {
-		return source
-	}
-	piece := source[:limits.SearchMarkdownBytes]
-	for _, gap := range []string{"\n\n", "\n", " "} {
-		if at := bytes.LastIndex(piece, []byte(gap)); at > len(piece)/2 {
-			return piece[:at+len(gap)]
-		}
-	}
-	return piece
-}
-
-// dropTarget keeps a long address, which many links may refer to, from being written out for each.
-func dropTarget(n ast.Node, _ bool) (ast.WalkStatus, error) {
-	switch n := n.(type) {
-	case *ast.Link:
-		n.Destination, n.Title = nil, nil
-	case *ast.Image:
-		n.Destination, n.Title = nil, nil
-	}
-	return ast.WalkContinue, nil
 }
