@@ -125,9 +125,11 @@ func (s *Set) Refused() (passages int64) {
 	return passages
 }
 
-// Bloated reports that a third of the entries are out of date, if the documents are about as long as they were.
+// Bloated reports that a third of the entries are out of date, if the documents are about as long as they were. As the
+// first few documents say little of later ones, it also holds whenever the entries have doubled.
 func (s *Set) Bloated(documents int64) bool {
-	return s.Lean.Entries > 0 && float64(s.Entries)*float64(s.Lean.Documents) > 1.5*float64(s.Lean.Entries)*float64(documents)
+	grown := float64(s.Entries) / float64(s.Lean.Entries)
+	return s.Lean.Entries > 0 && (grown > 2 || grown*float64(s.Lean.Documents) > 1.5*float64(documents))
 }
 
 // Segments is some open files of vectors.

@@ -130,6 +130,15 @@ func TestTheNearestAreThoseOfExactArithmetic(t *testing.T) {
 	}
 }
 
+func TestALongFirstDocumentHidesNoOutdatedVectors(t *testing.T) {
+	if s := (Set{Lean: Size{Documents: 1, Entries: 100}, Entries: 50_000}); !s.Bloated(1000) {
+		t.Error("there may be fifty entries for each passage, and the set is not looked at")
+	}
+	if s := (Set{Lean: Size{Documents: 1000, Entries: 1000}, Entries: 1900}); s.Bloated(1800) {
+		t.Error("a set that has only grown is written again")
+	}
+}
+
 func TestADamagedFileIsRefusedOrStaysWithinItself(t *testing.T) {
 	v := Quantise([]float32{1, 2})
 	whole := encode([]entry{{Digest{1}, []byte("=a"), v}, {Digest{2}, []byte("=b"), v}})
