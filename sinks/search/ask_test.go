@@ -55,6 +55,12 @@ func TestAQuestionFindsAnyOfItsWordsInAnyForm(t *testing.T) {
 	}
 }
 
+func TestAStemIsFoundWhetherOrNotItIsAlsoAWord(t *testing.T) {
+	in := Source{Index: indexOf(t, "owl", "owls", "owl owls", "BarnOwl", "agre", "agreed", "agre agreed")}
+	rig.SameLines(t, "a word that is its own stem", asked(t, "owl", in), "0", "1", "2", "3")
+	rig.SameLines(t, "a stem that as a word has another", asked(t, "agreed", in), "5", "6")
+}
+
 func TestAQuestionNeedsAWordAndHasALimit(t *testing.T) {
 	for text, cause := range map[string]string{"": "no word", `"" ?!`: "no word", "\xff": "no word", strings.Repeat("a", limits.SearchQuestionBytes+1): "at most"} {
 		if _, err := ParseQuestion(text); err == nil || !strings.Contains(err.Error(), cause) {

@@ -147,7 +147,7 @@ func (s *scorer) add(v *view, stem string, documents *roaring.Bitmap) error {
 		return nil
 	}
 	for bit := range repeatBits {
-		repeated, err := v.documentsWith(repeatTerm(stem, bit))
+		repeated, err := documentsWith(v.stems, repeatTerm(stem, bit))
 		if err != nil {
 			return err
 		}

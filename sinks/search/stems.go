@@ -128,16 +128,26 @@ func countStems(counts map[string]int, text string) {
 	}
 }
 
+// isOwnStem reports whether a term is its own stem, as most are. A document that has it among its words is found by those,
+// which spares the index a second list of the same documents.
+func isOwnStem(term string) bool { return stemsOf(term)[0] == term }
+
 type stemAnalyzer struct{}
 
-// Analyze gives each stem once, with the terms that say how often it is repeated.
+// Analyze gives each stem once, unless it is among the words, and the terms that say how often it is repeated.
 func (stemAnalyzer) Analyze(text []byte) analysis.TokenStream {
 	const bytesPerStem, mostExpected = 6, 1024
 	counts := make(map[string]int, min(len(text)/bytesPerStem, mostExpected))
 	countStems(counts, string(text))
-	tokens := make([]analysis.Token, 0, len(counts)+len(counts)/2)
+	amongWords := make(map[string]bool, len(counts))
+	for w := range words(string(norm.NFC.Bytes(text))) {
+		amongWords[w.term] = true
+	}
+	tokens := make([]analysis.Token, 0, len(counts))
 	for stem, count := range counts {
-		tokens = append(tokens, analysis.Token{Term: []byte(stem)})
+		if !amongWords[stem] || !isOwnStem(stem) {
+			tokens = append(tokens, analysis.Token{Term: []byte(stem)})
+		}
 		for bit, repeats := 0, min(count, mostCount)-1; repeats>>bit != 0; bit++ {
 			if repeats>>bit&1 == 1 {
 				tokens = append(tokens, analysis.Token{Term: repeatTerm(stem, bit)})

@@ -1,6 +1,7 @@
 package search
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -11,10 +12,10 @@ import (
 
 // view is what one question may read of a segment.
 type view struct {
-	source     int
-	segment    segment.Segment
-	roster     *Roster
-	dictionary segment.TermDictionary
+	source       int
+	segment      segment.Segment
+	roster       *Roster
+	words, stems segment.TermDictionary
 	// whole is the live documents of which every part is open.
 	whole *roaring.Bitmap
 	// having is all the documents with each stem of the question, if any of those in whole has it.
@@ -81,12 +82,15 @@ func newView(ctx context.Context, q *Question, source Source, at int, all *tally
 
 // lookUp finds the question's stems. It gives those of some partly open documents that have one, though maybe in a closed part.
 func (v *view) lookUp(q *Question, partly *roaring.Bitmap, all *tally) (matching *roaring.Bitmap, err error) {
-	if v.dictionary, err = v.segment.Dictionary(stemField); err != nil {
+	if v.stems, err = v.segment.Dictionary(stemField); err == nil {
+		v.words, err = v.segment.Dictionary(textField)
+	}
+	if err != nil {
 		return nil, fmt.Errorf("read the search index: %w", err)
 	}
 	matching = roaring.New()
 	for stem := range q.counts {
-		documents, err := v.documentsWith([]byte(stem))
+		documents, err := v.documentsWithStem(stem)
 		if err != nil {
 			return nil, err
 		}
@@ -130,9 +134,22 @@ func (v *view) addExcerpt(q *Question, index *Reader, e excerpt, open *roaring.B
 	return nil
 }
 
+// documentsWithStem is documentsWith for a stem, which the index may have among the words too.
+func (v *view) documentsWithStem(stem string) (*roaring.Bitmap, error) {
+	derived, err := documentsWith(v.stems, []byte(stem))
+	if err != nil || !isOwnStem(stem) {
+		return derived, err
+	}
+	written, err := documentsWith(v.words, []byte(stem))
+	if derived == nil || written == nil {
+		return cmp.Or(derived, written), err
+	}
+	return roaring.Or(derived, written), nil
+}
+
 // documentsWith gives nil if no document has a term. The bitmap is in the segment's memory, and must not be changed.
-func (v *view) documentsWith(term []byte) (*roaring.Bitmap, error) {
-	list, err := v.dictionary.PostingsList(term, nil, nil)
+func documentsWith(in segment.TermDictionary, term []byte) (*roaring.Bitmap, error) {
+	list, err := in.PostingsList(term, nil, nil)
 	if err != nil {
 		return nil, fmt.Errorf("read the search index: %w", err)
 	}
