@@ -77,7 +77,11 @@ func (r *Reader) OpenAmong(ctx context.Context, list *RowList) (*roaring.Bitmap,
 
 // sweepFor gives a decider's sweep, and the numbers that a list's rows have in it.
 func (r *Reader) sweepFor(ctx context.Context, q *decider, list *RowList) (*sweep, []uint32, error) {
-	n := r.indexer.lockNumbering(r.workspace.Name)
+	if r.numbering == nil {
+		r.numbering = r.indexer.numberingOf(r.workspace.Name)
+	}
+	n := r.numbering
+	n.mu.Lock()
 	defer n.mu.Unlock()
 	if q.sweep == nil || q.sweep.numbering != n.id {
 		// Reading goes on when its caller gives up, or that of large tables might never end.

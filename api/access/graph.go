@@ -14,6 +14,7 @@ import (
 
 	"github.com/taplake/taplake/pipeline/data/hashed"
 	"github.com/taplake/taplake/pipeline/data/row"
+	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/runtime/scope"
 	"github.com/taplake/taplake/sinks/iceberg/scan"
 	"github.com/taplake/taplake/sinks/tables"
@@ -130,9 +131,11 @@ func tapName(tap string) string { return tables.ParentMark + tap }
 // numbering gives a workspace's rows and subjects numbers, from 1, that outlast a version of its tables. So a commit
 // costs the next graph only its new files, and a pass over the clauses of the others. Hold mu to use it.
 type numbering struct {
-	mu   sync.Mutex
 	idle *time.Timer
+	// bytes is about how much memory it takes. It may be read without mu.
+	bytes atomic.Int64
 
+	mu    sync.Mutex
 	id    uint64
 	rows  hashed.Map[uint32]
 	count uint32
@@ -149,16 +152,32 @@ var lastID atomic.Uint64
 // keepNumbering is how long a workspace's numbering stays in memory after it was last used.
 const keepNumbering = 10 * time.Minute
 
-// lockNumbering gives a workspace's numbering, for its caller to unlock.
-func (x *indexer) lockNumbering(workspace string) *numbering {
-	known, _ := x.numberings.LoadOrStore(workspace, &numbering{})
+// numberingOf gives a workspace's numbering. A request keeps it to its end, even if the indexer forgets it sooner.
+func (x *indexer) numberingOf(workspace string) *numbering {
+	fresh := &numbering{}
+	fresh.restart()
+	fresh.idle = time.AfterFunc(keepNumbering, func() { x.numberings.CompareAndDelete(workspace, fresh) })
+	known, exists := x.numberings.LoadOrStore(workspace, fresh)
 	n := known.(*numbering)
-	if n.mu.Lock(); n.idle == nil {
-		n.idle = time.AfterFunc(keepNumbering, func() { x.numberings.CompareAndDelete(workspace, n) })
-		n.restart()
+	if exists {
+		fresh.idle.Stop()
+		n.idle.Reset(keepNumbering)
 	}
-	n.idle.Reset(keepNumbering)
 	return n
+}
+
+// makeRoom notes the size of a numbering, and forgets those of other workspaces that do not fit beside it.
+func (x *indexer) makeRoom(n *numbering, bytes int64) {
+	n.bytes.Store(bytes)
+	for workspace, known := range x.numberings.Range {
+		switch other := known.(*numbering); {
+		case other == n:
+		case bytes+other.bytes.Load() <= limits.AccessCacheBytes:
+			bytes += other.bytes.Load()
+		case x.numberings.CompareAndDelete(workspace, other):
+			other.idle.Stop()
+		}
+	}
 }
 
 func (n *numbering) restart() {
@@ -232,6 +251,12 @@ func (n *numbering) graphOf(ctx context.Context, x *indexer, w *scope.Workspace)
 		n.settled = n.size()
 	}
 	n.files, n.latest = files, g
+	const numberBytes, clauseBytes = 48, 40 // the latter with its place
+	bytes := numberBytes * n.size()
+	for _, clauses := range g.files {
+		bytes += clauseBytes * cap(clauses)
+	}
+	x.makeRoom(n, int64(bytes))
 	return g, nil
 }
 

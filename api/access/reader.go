@@ -54,6 +54,7 @@ type Reader struct {
 	indexes    map[control.TableName]*index
 	principals map[string]*readerPrincipals // by connection
 	deciders   map[*scope.Tap]*decider
+	numbering  *numbering // nil until a list is decided
 }
 
 // Reader starts to answer for an email.
