@@ -2,6 +2,7 @@ package access
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/taplake/taplake/pipeline/runtime/scope"
@@ -17,16 +18,36 @@ func NoAudience(c *scope.Connection, t *scope.Tap) string {
 	switch declared := &t.Plan.Access; {
 	case declared.Model == tableplan.NotModeled:
 		cause = "its plugin's visibilityModel is not_modeled"
-	case declared.Anchored || declared.Audience == tableplan.Unrestricted:
+	case declared.Audience == tableplan.Unrestricted:
 		return ""
-	case !declared.OneAudience():
+	case !declared.Anchored && !declared.OneAudience():
 		cause = "it has neither access annotations nor an access.defaultAudience"
-	case !c.Declares(facts.User) && !slices.Contains(audienceOf(t), facts.Anyone):
+	case declared.Anchored && !slices.ContainsFunc(t.Needs, func(need *scope.Tap) bool { return (need == t || need.Parent) && opensItself(need) }):
+		cause = "its rows only inherit, from taps that have none"
+	case !c.Declares(facts.User) && !slices.ContainsFunc(t.Needs, reachesAnyone):
 		cause = fmt.Sprintf("it is for users of %s, and no tap lists those with x-accessPrincipal", c.Name)
 	default:
 		return ""
 	}
 	return fmt.Sprintf("%s.%s has no audience, so no reader sees its rows: %s", c.Name, t.Name, cause)
+}
+
+// opensItself reports whether a tap's rows can open by anything but their parents.
+func opensItself(t *scope.Tap) bool {
+	declared := &t.Plan.Access
+	own := []tableplan.AccessAnnotation{tableplan.AccessGrants, tableplan.AccessOwner, tableplan.AccessVisibility}
+	return t.Granted || len(audienceOf(t)) > 0 || declared.Audience == tableplan.Unrestricted ||
+		slices.ContainsFunc(declared.Arrays, func(a tableplan.AccessArray) bool { return a.Grants }) ||
+		slices.ContainsFunc(t.Fields, func(f tableplan.AccessField) bool { return slices.Contains(own, f.Annotation) })
+}
+
+// reachesAnyone reports whether a tap can open a row to a reader who is no user.
+func reachesAnyone(t *scope.Tap) bool {
+	reached := append(audienceOf(t), string(t.Plan.Access.Audience))
+	for _, f := range t.Fields {
+		reached = slices.AppendSeq(append(reached, f.PrincipalKind), maps.Values(f.Map))
+	}
+	return slices.Contains(reached, facts.Anyone) || slices.Contains(reached, string(tableplan.Unrestricted))
 }
 
 // closedToReaders is the filter of a table that only operators read.

@@ -89,6 +89,9 @@ func (d *denial) closures() {
 		if closed(need.Name, need.Standing); d.connection.GrantsAbsent(need) {
 			d.say("a tap of grants on %s was dropped, so any of its rows may have own grants", need.Name)
 		}
+		if need.Awaited {
+			d.say("%s has yet to be read, so any row that it can name may have own grants; see that it is enabled, and let a sync of it end", need.Name)
+		}
 	}
 	for _, other := range d.workspace.Connections {
 		for _, t := range other.Taps {

@@ -192,7 +192,7 @@ func (d *rowDeriver) update(ctx context.Context, s *standings, t *scope.Tap, wit
 		tap: t, known: d.workspace.Connection(t.Connection).Tap(t.Name), whole: snapshot(d.lake, s.Workspace, t),
 		closed: d.closed[t.ID], changed: &keySet{}, closure: s.next[t].Closed,
 		doubtedGrants: s.Connection(t.Connection).GrantsAbsent(t) || slices.ContainsFunc(s.Connection(t.Connection).Taps, func(other *scope.Tap) bool {
-			return other.Names(tableplan.AccessResource, t) && s.next[other].Closed != ""
+			return other.Names(tableplan.AccessResource, t) && (s.next[other].Closed != "" || other.Awaited)
 		}),
 	}
 	if !d.started || s.withheldChanged(t) {

@@ -206,12 +206,14 @@ type table struct {
 	shape
 	partitionDate *cell // or nil
 	array         int   // the slot, in the main table, of a child table's array
+	notesRefused  bool  // as planned, if it has a partitionDate
 }
 
 func newTable(planned *tableplan.Table, members *outline, s site) (_ *table, err error) {
 	columns := slices.DeleteFunc(slices.Clone(planned.Columns), func(c tableplan.Column) bool { return c.Origin == tableplan.FromMerge })
 	t := &table{shape: *newShape(columns, members, s)}
 	t.partitionDate, err = t.scalar(planned, planned.PartitionDate)
+	t.notesRefused = planned.NotesRefused && t.partitionDate != nil
 	return t, err
 }
 

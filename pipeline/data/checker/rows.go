@@ -25,7 +25,7 @@ func (c *Checker) writeRows() *record.Refusal {
 	c.room, c.placed = limits.RecordRowBytes, 0
 	c.writeMain()
 	for i, child := range c.children {
-		if array := c.root[child.array]; c.tape.Kind(array) == tape.Array && !c.validator.Failed(array) {
+		if array := c.root[child.array]; c.givesRows(array) {
 			c.writeChildren(i+1, child, array)
 		}
 	}
@@ -33,6 +33,10 @@ func (c *Checker) writeRows() *record.Refusal {
 		return refusal(record.TooLarge, "the record's rows take more than %d bytes", limits.RecordRowBytes)
 	}
 	return nil
+}
+
+func (c *Checker) givesRows(array tape.Value) bool {
+	return c.tape.Kind(array) == tape.Array && !c.validator.Failed(array)
 }
 
 func (c *Checker) checkPartitionDate(t *table, object tape.Value, slots []tape.Value) *record.Refusal {
@@ -61,6 +65,11 @@ func (c *Checker) writeMain() {
 			c.addReason(f)
 		}
 	}
+	for _, child := range c.children {
+		if array := c.root[child.array]; child.notesRefused && c.givesRows(array) && c.refusesElement(child, array) {
+			c.addReason(rules.Failure{Fault: elementRefused, Value: array})
+		}
+	}
 	b, starts := c.mainRow[:0], c.starts[:0]
 	for i := range c.main.cells {
 		starts = append(starts, columnStart{len(b), len(c.verdict.Excerpts)})
@@ -73,6 +82,20 @@ func (c *Checker) writeMain() {
 	c.mainRow, c.starts = b, append(starts, columnStart{len(b), len(c.verdict.Excerpts)})
 	c.addRow(0, b)
 	c.mainAt = len(c.verdict.Rows) - len(b)
+}
+
+var elementRefused = &rules.Fault{Keyword: "x-transformPartitionDate", Message: "has an element that was quarantined for its partition date"}
+
+// refusesElement tells ahead whether writeChildren will, since the main row comes first.
+func (c *Checker) refusesElement(t *table, array tape.Value) bool {
+	for element := range c.tape.Children(array) {
+		slots := c.locate(&t.shape, element)
+		problem := c.lack(t.partitionDate, slots[t.partitionDate.slot])
+		if c.release(slots); problem != "" {
+			return true
+		}
+	}
+	return false
 }
 
 func (c *Checker) inChildRow(v tape.Value) bool {

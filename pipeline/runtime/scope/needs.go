@@ -62,7 +62,12 @@ func (c *Connection) stampOf(t *Tap) string {
 		text = fmt.Appendln(text, c.Stamp)
 	}
 	for _, need := range t.Needs {
-		text = fmt.Appendln(text, need.ID, need.Generation, need.AwaitsAccess)
+		if text = fmt.Appendln(text, need.ID, need.Generation, need.AwaitsAccess); need.Awaited {
+			text = fmt.Appendln(text, "awaited")
+		}
+	}
+	if t.Awaited { // so that whoever waits for its first sync waits for the rows that this opens
+		text = fmt.Appendln(text, "awaited")
 	}
 	sum := sha256.Sum256(text)
 	return hex.EncodeToString(sum[:8])

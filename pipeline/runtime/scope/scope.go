@@ -30,6 +30,8 @@ type Tap struct {
 	Plan *tableplan.Tap
 	// Parent says that some x-accessParent names the tap, and Granted that some x-accessResource does.
 	Parent, Granted bool
+	// Awaited says that its grants would keep rows from opening by their parents, and that it has yet to be read.
+	Awaited bool
 	// Fields has its access annotations, in the row and in arrays.
 	Fields tableplan.AccessFields
 	// Needs has the taps of its connection whose rows decide who may open its own.
@@ -56,6 +58,9 @@ func (t *Tap) FeedsDirectory() bool {
 }
 
 func (t *Tap) has(a tableplan.AccessAnnotation) bool { return t.Fields.One(a) != nil }
+
+// Synced is false for a tap that reads an attached topic, whatever else it declares.
+func (t *Tap) Synced() bool { return t.Plan.Synced && !t.Attached }
 
 // Followed reports whether derive reads the tap's rows.
 func (t *Tap) Followed() bool { return Annotated(t.Plan) || t.Resource() }
@@ -102,13 +107,17 @@ func NewConnection(name string, taps []*Tap, absent []control.Absent) *Connectio
 			c.Stamp = hex.EncodeToString(hash.Sum(nil)[:8])
 		}
 	}
-	for _, t := range taps {
+	c.stampTaps()
+	return c
+}
+
+func (c *Connection) stampTaps() {
+	for _, t := range c.Taps {
 		if t.Tracked() {
 			t.Needs = c.needsOf(t)
 			t.Stamp = c.stampOf(t)
 		}
 	}
-	return c
 }
 
 // Tap finds a tap by its name, or returns nil.
@@ -237,7 +246,11 @@ func read(ctx context.Context, db *control.DB, plans Plans, workspace string, on
 		byConnection[t.Connection] = append(byConnection[t.Connection], &Tap{Tap: t, Plan: plan.Declared(), Standing: w.Standings[t.ID], WithheldAt: withheld[t.Withheld()]})
 	}
 	for _, name := range slices.Sorted(maps.Keys(byConnection)) {
-		w.Connections = append(w.Connections, NewConnection(name, byConnection[name], absent))
+		c := NewConnection(name, byConnection[name], absent)
+		if err := c.findAwaited(ctx, db); err != nil {
+			return nil, err
+		}
+		w.Connections = append(w.Connections, c)
 	}
 	return w, nil
 }

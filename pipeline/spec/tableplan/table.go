@@ -47,6 +47,9 @@ type Table struct {
 	MergeKey      []string `json:"mergeKey"`
 	Ordering      string   `json:"ordering,omitempty"`
 	PartitionDate string   `json:"partitionDate,omitempty"`
+	// NotesRefused says that a main row has a reason if an element of this child table lacked its PartitionDate.
+	// It is set where the elements bear on access, since a row must not count as having none.
+	NotesRefused bool `json:"notesRefused,omitempty"`
 	// EventTime is set only on a table that is laid out by it.
 	EventTime string `json:"eventTime,omitempty"`
 	// Buckets is set only on a main table that is laid out by partitionBy.

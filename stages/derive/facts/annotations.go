@@ -82,15 +82,16 @@ func (o *annotated) grant(subject Name) Grant {
 }
 
 // single reads the ID in a scalar marked x-accessGrants. The object's kind, level and expiry are that grant's, unless it has a subject of its own.
-func (o *annotated) single(f *field, id string) Grant {
+func (o *annotated) single(f *field, id string) (subject Name, g Grant) {
 	switch kind, known := o.statedKind(); {
-	case id == "":
 	case len(o.subjects)+len(o.lists) > 0:
-		return Grant{Subject: Name{cmp.Or(f.PrincipalKind, User), id}, Level: Read}
+		subject = Name{cmp.Or(f.PrincipalKind, User), id}
+		g = Grant{Subject: subject, Level: Read}
 	case known:
-		return o.grant(Name{cmp.Or(kind, f.PrincipalKind, User), id})
+		subject = Name{cmp.Or(kind, f.PrincipalKind, User), id}
+		g = o.grant(subject)
 	}
-	return Grant{}
+	return subject, g
 }
 
 // expiry is when the object's grant or membership stops.
@@ -116,15 +117,8 @@ func (o *annotated) describe(p *Principal) {
 	p.Guest = p.Guest || o.holds(o.guest)
 }
 
-// anchor adds the object's single grants, owners, audiences and parents to a row.
+// anchor adds the object's owners, audiences and parents to a row.
 func (o *annotated) anchor(r *Row) {
-	for _, f := range o.grants {
-		id, failed := o.text(f)
-		r.Restricted = r.Restricted || failed || id != ""
-		if g := o.single(f, id); g.Level != "" {
-			r.Grants = append(r.Grants, g)
-		}
-	}
 	for _, f := range o.owners {
 		o.texts(f, func(owner string) {
 			r.Grants = append(r.Grants, Grant{Subject: Name{User, owner}, Level: Owner})

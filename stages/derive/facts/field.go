@@ -165,15 +165,29 @@ func (o *object) holds(conditions []*field) bool {
 	})
 }
 
-// appendFailures adds the pointers in a value of _parable_validation. A rule about the whole record,
-// or about an object's other fields, nulls nothing and is left out. A stored reason may have former names.
-func (r *Reader) appendFailures(failures []string, reasons []byte, f *row.Field) []string {
+// appendFailures adds the pointers in a value of a table's _parable_validation. A rule about the whole record, or about
+// the other fields of an object that is spread over columns, nulls nothing and is left out. A stored reason may have former names.
+func (r *Reader) appendFailures(failures []string, table *tableplan.Table, reasons []byte, f *row.Field) []string {
 	eachElement(reasons, f, func(_ int, reason []byte, of *row.Field) {
 		path, keyword := row.BytesOf(row.At(reason[1:], of.Fields, 0)), row.BytesOf(row.At(reason[1:], of.Fields, 1))
-		if len(path) > 0 && string(keyword) != "additionalProperties" {
-			pointer, _ := r.plan.Renames.CurrentPointer(string(path))
+		if len(path) == 0 {
+			return
+		}
+		if pointer, _ := r.plan.Renames.CurrentPointer(string(path)); string(keyword) != "additionalProperties" || inOneColumn(table, pointer) {
 			failures = append(failures, pointer)
 		}
 	})
 	return failures
+}
+
+// inOneColumn reports whether the object at a pointer from the record's root is stored as a struct, which is null if it fails.
+func inOneColumn(table *tableplan.Table, pointer string) bool {
+	pointer += "/"
+	if len(table.Path) > 0 {
+		_, within, _ := strings.Cut(strings.TrimPrefix(pointer, tableplan.Pointer(table.Path)+"/"), "/") // past the element's place
+		pointer = "/" + within
+	}
+	return slices.ContainsFunc(table.Columns, func(c tableplan.Column) bool {
+		return c.Origin == tableplan.FromRecord && !c.Kind.Scalar() && strings.HasPrefix(pointer, tableplan.Pointer(c.Path)+"/")
+	})
 }

@@ -38,15 +38,27 @@ type array struct {
 	element annotated
 	grants  bool
 	pointer string
-	list    *field // nil for a child table
+	list    *field           // nil for a child table
+	table   *tableplan.Table // nil for a list
+	// unsure says that no row tells whether it has all the array's elements.
+	unsure bool
 	// gates has the pointers of the elements' narrowed_by_own_grants fields, as Row.Gates would.
 	gates []string
 }
 
-// doubt makes a row open least, when it cannot be told what the array holds.
-func (a *array) doubt(r *Row) {
-	r.Restricted = r.Restricted || a.grants
-	a.keepGates(r)
+// doubt makes the row open least, when it cannot be told all that an array holds. A missing element may have been
+// a grant on this row or on the one that it names, a parent that narrows, a guest's mark or an email.
+func (r *Reader) doubt(a *array) {
+	e := &a.element
+	r.facts.Restricted = r.facts.Restricted || a.grants
+	a.keepGates(&r.facts)
+	if key, _ := r.root.text(r.root.resource); key != "" && !a.grants && e.resource == nil && e.hasSubject() {
+		r.facts.Given = append(r.facts.Given, Given{Resource: Resource{r.root.resource.Tap, key}})
+	}
+	if e.principal == nil && r.principal >= 0 {
+		p := &r.facts.Principals[r.principal]
+		p.Guest, p.BadRef = p.Guest || len(e.guest) > 0, p.BadRef || len(e.refs) > 0
+	}
 }
 
 // keepGates has a row need the parents in the array, even if none of them counts.
@@ -84,12 +96,13 @@ func (r *Reader) addArray(declared tableplan.AccessArray) {
 	if table := r.plan.Table(declared.Table); table != nil {
 		child := project(table, refsOf(declared.Fields), table.MergeKey[0], tableplan.LoadedAtColumn, tableplan.ValidationColumn, table.MergeKey[1])
 		a.element.annotations = annotationsOf(declared.Fields, child.Fields)
+		a.table, a.unsure = table, table.PartitionDate != "" && !table.NotesRefused
 		r.Children, r.tables = append(r.Children, child), append(r.tables, a)
 		return
 	}
 	a.list = locate(tableplan.AccessField{Ref: declared.Ref}, r.Main.Fields)
 	if a.list.leaf == nil || a.list.leaf.Kind != row.List {
-		a.list.leaf = nil
+		a.list.leaf, a.unsure = nil, true
 		return
 	}
 	// An element is read as a row whose only column is that element.
@@ -144,7 +157,7 @@ func (r *Reader) Gone(data []byte) *Row {
 func (r *Reader) Read(data []byte, children []commitlog.Child) *Row {
 	r.Gone(data)
 	root := &r.root
-	root.failures = r.appendFailures(root.failures[:0], root.values[reasonsPlace], &root.fields[reasonsPlace])
+	root.failures = r.appendFailures(root.failures[:0], r.plan.Main(), root.values[reasonsPlace], &root.fields[reasonsPlace])
 	r.facts.Account = r.account.read(&root.object)
 	r.facts.Grants = appendAudience(r.facts.Grants, r.plan.Access.Audience)
 	inactive := root.holds(root.inactive)
@@ -153,8 +166,10 @@ func (r *Reader) Read(data []byte, children []commitlog.Child) *Row {
 	r.voidFields(root)
 	for _, a := range r.arrays {
 		if root.failed(a.pointer) {
-			a.doubt(&r.facts)
+			r.doubt(a)
 			r.voidField(failedCheck(a.pointer))
+		} else if a.unsure {
+			r.doubt(a)
 		}
 		if a.list != nil {
 			r.readList(a, inactive)
@@ -164,17 +179,14 @@ func (r *Reader) Read(data []byte, children []commitlog.Child) *Row {
 		a, fields := r.tables[child.Table], r.Children[child.Table].Fields
 		e := &a.element
 		e.split(child.Row, fields)
-		e.failures = r.appendFailures(e.failures[:0], e.values[reasonsPlace], &fields[reasonsPlace])
+		e.failures = r.appendFailures(e.failures[:0], a.table, e.values[reasonsPlace], &fields[reasonsPlace])
 		r.readElement(a, int(row.LongOf(e.values[ordinalPlace])), inactive)
 	}
 	return &r.facts
 }
 
 func (r *Reader) readList(a *array, rootInactive bool) {
-	list, failed := r.root.value(a.list)
-	if failed {
-		a.doubt(&r.facts)
-	}
+	list, _ := r.root.value(a.list)
 	eachElement(list, a.list.leaf, func(place int, value []byte, _ *row.Field) {
 		a.element.values, a.element.failures = append(a.element.values[:0], value), r.root.failures
 		r.readElement(a, place, rootInactive)

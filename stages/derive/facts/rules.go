@@ -9,6 +9,13 @@ func (r *Reader) readRoot(inactive bool) {
 	if r.principal >= 0 && r.facts.Account != nil {
 		r.facts.Principals[r.principal].Account = r.facts.Account.ID
 	}
+	for _, f := range root.grants {
+		id, failed := root.text(f)
+		if r.facts.Restricted = r.facts.Restricted || failed || id != ""; id != "" {
+			subject, g := root.single(f, id)
+			r.addGrant(root, subject, g)
+		}
+	}
 	root.anchor(&r.facts)
 	r.joinUnless(inactive, func() {
 		if root.memberOf != nil {
@@ -34,12 +41,7 @@ func (r *Reader) readElement(a *array, place int, rootInactive bool) {
 	switch {
 	case a.grants:
 		r.facts.Restricted = true
-		e.eachSubject(func(subject Name) {
-			g := e.grant(subject)
-			if e.voidGrant(&r.facts, r.resource(), subject, &g); g.Level != "" {
-				r.facts.Grants = append(r.facts.Grants, g)
-			}
-		})
+		e.eachSubject(func(subject Name) { r.addGrant(e, subject, e.grant(subject)) })
 	case e.resource != nil && e.hasSubject():
 		r.give(e, e, rootInactive)
 	case e.resource != nil:
@@ -118,6 +120,13 @@ func (r *Reader) addPrincipal(o *annotated, inactive bool) int {
 	o.describe(&p)
 	r.facts.Principals = append(r.facts.Principals, p)
 	return len(r.facts.Principals) - 1
+}
+
+// addGrant adds an object's grant on the row itself, or notes why that gives nothing.
+func (r *Reader) addGrant(o *annotated, subject Name, g Grant) {
+	if o.voidGrant(&r.facts, r.resource(), subject, &g); g.Level != "" {
+		r.facts.Grants = append(r.facts.Grants, g)
+	}
 }
 
 // give adds the grant in one object, on the resource that another names. One that gives nothing is

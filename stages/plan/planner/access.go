@@ -107,6 +107,11 @@ func (t *tap) findAccess() {
 	}
 	slices.SortFunc(access.Arrays, func(a, b tableplan.AccessArray) int { return slices.Compare(a.Source, b.Source) })
 	t.plan.Access = locateAccess(access, t.plan)
+	for _, array := range access.Arrays {
+		if table := t.plan.TableAt(array.Source); table != nil {
+			table.NotesRefused = table.PartitionDate != ""
+		}
+	}
 }
 
 func (t *tap) elementAccess(array *field) tableplan.AccessFields {

@@ -184,6 +184,9 @@ func compareTaps(was, is *tableplan.Tap) (found reasons) {
 			continue
 		}
 		found.changed(TapRebuild, "the partition date", sourceText(before, before.PartitionDate), sourceText(table, table.PartitionDate))
+		if table.NotesRefused && !before.NotesRefused && before.PartitionDate != "" {
+			found.add(TapRebuild, "%s bears on access, and stored rows do not say whether an element of it was quarantined", dotted(table.Path))
+		}
 		var event reasons // a child table mostly repeats the main table's
 		if event.changed(TapRebuild, "the event time", sourceText(before, before.EventTime), sourceText(table, table.EventTime)); len(event) > 0 &&
 			!slices.Contains(found, event[0]) {

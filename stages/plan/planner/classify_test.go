@@ -98,6 +98,10 @@ func TestClasses(t *testing.T) {
 		"the synthetic key":  {synthetic("a"), synthetic("b"), tap},
 		"tombstone":          {declares("tombstone: {field: a}"), declares("tombstone: {field: a, equals: 1}"), tap},
 		"shards":             {version{}, declares("shards: 2"), tap},
+		"access in elements that may be quarantined": {
+			version{element: time + ", x-transformPartitionDate: true}, by: {type: string}"},
+			version{element: time + ", x-transformPartitionDate: true}, by: {type: string, x-accessOwner: true}"}, tap,
+		},
 		"the event time": {
 			version{declares: "dataKind: event", fields: time + "}"},
 			version{declares: "dataKind: event", fields: time + ", x-semantic-role: event_time}"}, tap,

@@ -65,25 +65,15 @@ func (t *tap) anyAnnotation(test func(tableplan.AccessField) bool) bool {
 	})
 }
 
-// checkNarrowing refuses what would let a row escape its narrowing. One is an array whose elements can go missing. The other is
-// events that are parents too: a parent passes on the grants of all the events of its key, so those of one that was narrowed would
-// open the rows below it by themselves, once a later one was not.
+// checkNarrowing refuses events that narrow and are parents too. A parent passes on the grants of all the events of its key,
+// so those of one that was narrowed would open the rows below it by themselves, once a later one was not.
 func (t *tap) checkNarrowing() {
 	namedBy := func(a tableplan.AccessAnnotation) bool {
 		return t.anyAnnotation(func(f tableplan.AccessField) bool { return f.Annotation == a && f.Tap == t.plan.Name })
 	}
 	gates := without(t.annotated, func(a annotatedField) bool { return !a.says.Narrowed })
-	if len(gates) == 0 {
-		return
-	}
-	for _, array := range t.plan.Access.Arrays {
-		narrows := array.Grants || slices.ContainsFunc(array.Fields, func(f tableplan.AccessField) bool { return f.Narrowed })
-		if table := t.plan.Table(array.Table); narrows && table != nil && table.PartitionDate != "" {
-			t.refuse(gates[0].field, "%s needs every element of %s, and one that lacks its x-transformPartitionDate would be quarantined; remove that annotation",
-				narrowedByOwnGrants, dotted(array.Source))
-		}
-	}
 	switch {
+	case len(gates) == 0:
 	case t.plan.DataKind == tableplan.Event && namedBy(tableplan.AccessParent):
 		t.refuse(gates[0].field, "%s cannot be in an event tap whose rows are parents, since a key has many of them; "+
 			"make the tap a changelog, or take the parents from another", narrowedByOwnGrants)
