@@ -21,7 +21,7 @@ func NoAudience(c *scope.Connection, t *scope.Tap) string {
 	case declared.Audience == tableplan.Unrestricted:
 		return ""
 	case !declared.Anchored && !declared.OneAudience():
-		cause = "it has neither access annotations nor an access.defaultAudience"
+		cause = "no grants, owner, parent, visibility or access.defaultAudience says who opens them"
 	case declared.Anchored && !slices.ContainsFunc(t.Needs, func(need *scope.Tap) bool { return (need == t || need.Parent) && opensItself(need) }):
 		cause = "its rows only inherit, from taps that have none"
 	case !c.Declares(facts.User) && !slices.ContainsFunc(t.Needs, reachesAnyone):

@@ -35,7 +35,6 @@ func (q *decider) climb(v *finding, key string, version time.Time) {
 	rungs, seen := []*rung{start}, map[facts.Resource]*rung{start.Resource: start}
 	for i := 0; i < len(rungs); i, version = i+1, (time.Time{}) {
 		at := rungs[i]
-		v.passed = append(v.passed, &at.step)
 		q.look(v, at, version, func(token string) *rung {
 			parent := facts.ParseResource(token)
 			if seen[parent] == nil {
@@ -59,6 +58,7 @@ func (q *decider) climb(v *finding, key string, version time.Time) {
 	}
 	for _, at := range rungs {
 		if start.rank == 0 && at.rank == 0 {
+			v.passed = append(v.passed, &at.step)
 			at.noteGates(v)
 		}
 	}
@@ -207,7 +207,7 @@ func (q *decider) weigh(v *finding, at *step, version time.Time) (best *match, g
 				v.note("the reader's membership of %s expired at %s", describe(subject), at.Format(time.RFC3339))
 			}
 		case expires && !expiry.After(q.now):
-			v.note("the grant to %s on %s expired at %s", subject, at, expiry.Format(time.RFC3339))
+			v.note("the grant to %s on %s expired at %s", describe(subject), at, expiry.Format(time.RFC3339))
 		case slices.Index(facts.Levels, level) > best.rank():
 			best = &match{subject: subject, level: level, on: at}
 		}

@@ -31,7 +31,7 @@ type finding struct {
 	best *match // nil if the row does not open
 	// obstacles says what was found that might have opened it, and did not.
 	obstacles []string
-	// passed has every row that the climb looked at.
+	// passed has the rows that the climb looked at and that keep the reader out.
 	passed []*step
 }
 

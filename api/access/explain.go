@@ -21,6 +21,7 @@ type Decision struct {
 
 // Check decides one row, by its key as text. The tap may be named by any of its tables. One that does not exist is control.ErrNotFound.
 func (r *Reader) Check(ctx context.Context, connection, tap, key string) (d Decision, err error) {
+	connection, tap = r.unqualified(connection, tap)
 	q, err := r.ask(ctx, connection, tap, key)
 	switch {
 	case err != nil:

@@ -3,9 +3,11 @@ package access
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/data/checker"
+	"github.com/taplake/taplake/sinks/sql"
 )
 
 // question is the row that someone has asked about.
@@ -16,6 +18,14 @@ type question struct {
 	// table is the one that was named, if that is not the tap's main table, and history says that it is its history.
 	table   string
 	history bool
+}
+
+// unqualified takes the catalog off a table's name as SQL spells it, which a caller has cut at its first dot.
+func (r *Reader) unqualified(connection, name string) (string, string) {
+	if schema, table, full := strings.Cut(name, "."); full && connection == sql.Providers && r.workspace.Connection(connection) == nil {
+		return schema, table
+	}
+	return connection, name
 }
 
 // ask finds the row that a person means. The name is that of a tap, or of any of its tables, whose rows go by the root

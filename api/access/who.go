@@ -34,6 +34,7 @@ func (c *Checker) Who(ctx context.Context, l Listing) ([]Opener, error) {
 	if err != nil {
 		return nil, err
 	}
+	l.Connection, l.Tap = stranger.unqualified(l.Connection, l.Tap)
 	q, err := stranger.ask(ctx, l.Connection, l.Tap, l.Key)
 	switch {
 	case err != nil || q.history:

@@ -162,7 +162,8 @@ func TestTheManualsExamplesOpenWhatTheySay(t *testing.T) {
 				{"id": 3, "email": "admin@x.test", "role": "admin"}`},
 			{"group_memberships", `{"id": 1, "user_id": 2, "group_id": 5}`},
 			{"tickets", `{"id": 1, "requester_id": 1, "group_id": 5} {"id": 2, "requester_id": 9}`},
-			{"comments", `{"id": 1, "ticket_id": 1, "public": true} {"id": 2, "ticket_id": 1, "public": false} {"id": 3, "ticket_id": 2, "public": true}`},
+			{"comments", `{"id": 1, "ticket_id": 1, "public": true} {"id": 2, "ticket_id": 1, "public": false} {"id": 3, "ticket_id": 2, "public": true}
+				{"id": 4, "public": true} {"id": 5, "ticket_id": 1}`},
 		}, "comments", "1, 1 2, 1 2 3"},
 	}
 	withEmbedded(t, func(e embedded) {
@@ -185,14 +186,18 @@ func TestTheManualsExamplesOpenWhatTheySay(t *testing.T) {
 	})
 }
 
-// pluginOf makes a plugin of the properties of each tap, and of each key TAP.access.
+// pluginOf makes a plugin of the properties of each tap, and of the keys TAP.access and TAP.required.
 func (e embedded) pluginOf(slug string, properties []byte) []byte {
 	var byTap map[string]any
 	e.check(yaml.Unmarshal(properties, &byTap))
 	var taps []any
 	for name, fields := range byTap {
-		if !strings.HasSuffix(name, ".access") {
-			taps = append(taps, map[string]any{"name": name, "access": byTap[name+".access"], "schema": map[string]any{"type": "object", "properties": fields}})
+		if !strings.Contains(name, ".") {
+			schema := map[string]any{"type": "object", "properties": fields}
+			if required := byTap[name+".required"]; required != nil {
+				schema["required"] = required
+			}
+			taps = append(taps, map[string]any{"name": name, "access": byTap[name+".access"], "schema": schema})
 		}
 	}
 	text, err := json.Marshal(map[string]any{"slug": slug, "taps": taps})

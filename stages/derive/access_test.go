@@ -43,7 +43,7 @@ func TestTheChainOfReasons(t *testing.T) {
 		`files "f" inherits from folders "2"`)
 	rig.SameLines(r, "the result", r.decide(one, "docs.files", "old").Because,
 		`one@x.test is user "u" of docs`,
-		`the grant to user:u on files "old" expired at 2001-01-01T00:00:00Z`,
+		`the grant to user "u" on files "old" expired at 2001-01-01T00:00:00Z`,
 		`the anyone grant on files "old" is link-only`,
 		`folders "9", the parent of files "old", is missing`,
 		`nothing opens the row to one@x.test`)

@@ -154,6 +154,16 @@ func TestANarrowedRowNamesEveryGrantThatItNeeds(t *testing.T) {
 	r.explains(two, "docs.pages", "in", `only to those whom its parent pages "top" lets in`)
 }
 
+func TestADenialBlamesNoParentThatLetsTheReaderIn(t *testing.T) {
+	r := withUsers(t, pluginWith(tapWith("spaces", `access: {openTo: [{kind: user, id: `+one+`}]},`, readerIDs),
+		tapWith("pages", "", readerIDs+`, space: {type: string, x-accessParent: {tap: spaces, inherit: narrowed_by_own_grants}}`)))
+	r.Write("c.spaces", `{"id": "s", "readers": ["`+two+`"]}`)
+	r.send("c.pages", `{"id": "p", "space": "s", "readers": ["`+two+`"]}`)
+	if said := strings.Join(r.decide(one, "c.pages", "p").Because, "\n"); strings.Contains(said, `spaces "s"`) || !strings.Contains(said, `pages "p" is granted to`) {
+		t.Errorf("the reasons are:\n%s", said)
+	}
+}
+
 func TestWhoListsEveryReaderAndLongDenialsAreCut(t *testing.T) {
 	r := newFixture(t, string(derivetest.Docs))
 	var users, grants, want []string
@@ -168,7 +178,7 @@ func TestWhoListsEveryReaderAndLongDenialsAreCut(t *testing.T) {
 	r.Write("docs.groups", `{"id": "g0"}`, `{"id": "g1"}`, `{"id": "g2"}`)
 	r.Write("docs.folders", `{"id": 7, "acl": [{"kind": "g", "who": "g0", "role": "editor"}, {"kind": "g", "who": "g1", "role": "viewer"}]}`)
 	r.send("docs.files", `{"id": "f", "parents": ["7"]}`, `{"id": "odd", "sharing": {"acl": [`+strings.Join(grants, ", ")+`]}}`)
-	for _, row := range [][2]string{{"docs.files", "f"}, {"docs.files__notes", "f"}, {"docs.folders", "7.0"}} {
+	for _, row := range [][2]string{{"docs.files", "f"}, {"providers.docs.files__notes", "f"}, {"docs.folders", "7.0"}} {
 		got, err := r.who(row[0], row[1])
 		r.Must(err)
 		rig.SameLines(r, row[0], got, want...)

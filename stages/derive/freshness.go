@@ -39,9 +39,6 @@ func expires(t *scope.Tap) bool {
 	return t.Followed() && t.Plan.Access.Staleness() > 0 && t.CommitSeq > 0
 }
 
-// isSynced is false for a tap that reads an attached topic, whatever else it declares.
-func isSynced(t *scope.Tap) bool { return t.Plan.Synced && !t.Attached }
-
 func (f *freshness) of(t *scope.Tap) int64 { return max(f.known[t.ID], t.Standing.FreshAt) }
 
 // observe reports whether some tap is fresher than was known. Read the workspace again then, for the commits that made it so.
@@ -73,7 +70,7 @@ func (f *freshness) observe(ctx context.Context, taps []*scope.Tap, now time.Tim
 
 // sight gives the zero sighting where there is none, or no new one is due. A tap that could be synced, but never was, is produced.
 func (f *freshness) sight(ctx, kafka context.Context, t *scope.Tap, now time.Time) (sighting, error) {
-	if isSynced(t) {
+	if t.Synced() {
 		read, err := f.env.DB.Syncs.LastRead(ctx, t.ID)
 		if err != nil || read.EndedAt != 0 {
 			return sighting{at: read.EndedAt, load: read.LoadID}, err

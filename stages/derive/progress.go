@@ -39,7 +39,7 @@ func Behind(ctx context.Context, env *worker.Env, tap control.Tap) (int64, error
 		return max(1, tap.CommitSeq-cursor.Seq), nil
 	case standing.WithheldAt != t.WithheldAt && standing.WithheldSeq < tap.CommitSeq:
 		return 1, nil
-	case standing.Closed == control.Stale && isSynced(t):
+	case standing.Closed == control.Stale && t.Synced():
 		return awaitsReopening(ctx, env, t)
 	}
 	return 0, nil

@@ -133,7 +133,7 @@ func TestAGroupListsItsMembers(t *testing.T) {
 	const keys = "all staff eng none damaged"
 	r.opens(one, "c.pages", keys, "all staff eng")
 	r.opens(two, "c.pages", keys, "")
-	changed := r.changedBy(func() { r.send("c.groups", `{"id": "eng", "members": `+both+`, "within": "staff"}`) })
+	changed := r.changedBy(func() { r.send("c.groups", `{"id": "eng", "members": ["`+one+`", 7, "`+two+`"], "within": "staff"}`) })
 	changed = slices.DeleteFunc(changed, func(table string) bool { return table == tables.Taps.Name }) // which may renew a standing at any time
 	rig.SameLines(t, "what a new member changes", changed, "memberships", "effective_memberships", "readers")
 	r.opens(two, "c.pages", keys, "all staff eng")

@@ -14,7 +14,9 @@ import (
 // findAwaited sets Tap.Awaited, and the stamps that follow from it.
 func (c *Connection) findAwaited(ctx context.Context, db *control.DB) (err error) {
 	for _, t := range c.Taps {
-		if slices.ContainsFunc(c.Taps, func(granted *Tap) bool { return t.Names(tableplan.AccessResource, granted) && granted.restrictedByGrants() }) {
+		if slices.ContainsFunc(c.Taps, func(granted *Tap) bool {
+			return t.Names(tableplan.AccessResource, granted) && granted.restrictedByGrants()
+		}) {
 			if t.Awaited, err = t.neverRead(ctx, db); err != nil {
 				return err
 			}
