@@ -29,8 +29,8 @@ const (
 	// little to one that is always slow.
 	aloneLingers = 30
 	// The feeds of a process that have caught up make smallFetches a second between them, and wait at most smallFetchWait.
-	smallFetches   = 200
-	smallFetchWait = time.Second
+	smallFetches   = 100
+	smallFetchWait = 2 * time.Second
 	// A round of up to smallRoundBytes mostly waits for Kafka's answer, and holds little memory meanwhile. So it gives its
 	// turn back, and takes one of smallRounds. Hundreds of quiet taps would otherwise send their batches two at a time.
 	smallRoundBytes = 256 << 10

@@ -38,15 +38,15 @@ func BenchmarkTaps(b *testing.B) {
 		taps = append(taps, &topic{name: c.Topic("bench", fmt.Sprint("tap", i)), workload: workload})
 	}
 	client := c.Client(kgo.ProducerBatchCompression(kgo.Lz4Compression()))
-	sendToEach := func(to []*topic, each int) {
-		var records []*kgo.Record
+	send := func(records []*kgo.Record) { harness.Check(b, client.ProduceSync(b.Context(), records...).FirstErr()) }
+	forEach := func(to []*topic, each int) (records []*kgo.Record) {
 		for _, tap := range to {
 			for range each {
 				key, value := tap.workload.next()
 				records = append(records, &kgo.Record{Topic: tap.name, Key: key, Value: value})
 			}
 		}
-		harness.Check(b, client.ProduceSync(b.Context(), records...).FirstErr())
+		return records
 	}
 	committed := func() float64 { return server.Metric("taplake_commit_seconds_count", `stage="merge"`) }
 	phase := func(name string, do func()) (commits float64) {
@@ -71,20 +71,25 @@ func BenchmarkTaps(b *testing.B) {
 	phase(fmt.Sprintf("apply %d taps", count), func() { c.Apply(plugin(declared...)) })
 	phase(fmt.Sprintf("load %d rows each", rows), func() {
 		for i, tap := range taps {
-			sendToEach(taps[i:i+1], rows)
+			send(forEach(taps[i:i+1], rows))
 			tap.workload.(*issues).mix = onlyUpdates
 		}
 		wait()
 	})
 	const step = time.Second / perSecond
+	// The updates are made up beforehand, since that would take processor time from what is measured.
+	updates := make([][]*kgo.Record, length/step)
+	for n := range updates {
+		updates[n] = forEach(taps, 1)
+	}
 	var behind []time.Duration // the tap that is furthest behind, once a second
 	watch := progress.Open(b, c)
 	commits := phase(fmt.Sprintf("%d updates a second each", perSecond), func() {
 		began, profiling := time.Now(), errgroup.Group{}
 		profiling.Go(func() error { return saveProfile(c, length/3) })
-		for n := range int(length / step) {
+		for n := range updates {
 			time.Sleep(time.Until(began.Add(time.Duration(n) * step)))
-			if sendToEach(taps, 1); n%perSecond != perSecond-1 {
+			if send(updates[n]); n%perSecond != perSecond-1 {
 				continue
 			}
 			// A record's age counts from when it was due, so a producer that is held up cannot hide a delay.

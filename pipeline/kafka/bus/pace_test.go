@@ -20,7 +20,10 @@ func TestOnlySmallFetchesBeyondTheBudgetWait(t *testing.T) {
 	if longest != time.Second {
 		t.Errorf("of a thousand readers at once, the last waits for %s", longest)
 	}
-	behind, large := &fetchReply{batches: trickle.batches, next: 7, end: 8}, &fetchReply{batches: make([]byte, smallReply), next: 7, end: 7}
+	if gathered := (&fetchReply{batches: make([]byte, 30<<10), next: 7, end: 7}); pace.restAfter(gathered, now) == 0 {
+		t.Error("a reader left the budget for what had gathered during its rest")
+	}
+	behind, large := &fetchReply{batches: trickle.batches, next: 7, end: 8}, &fetchReply{batches: make([]byte, smallFetch), next: 7, end: 7}
 	if pace.restAfter(behind, now)+pace.restAfter(large, now) > 0 {
 		t.Error("a reader with much to read had to wait")
 	}
