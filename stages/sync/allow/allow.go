@@ -87,10 +87,13 @@ func (w Workspace) refuse(what, flag, entry string) error {
 	return fmt.Errorf("%s is not allowed; the operator can allow it by starting the %s stage with %s %q", what, w.policy.stage(), flag, entry)
 }
 
-// ownVariables hold taplake's own credentials. Only an entry that spells one out allows it.
+// ownVariables may hold taplake's own credentials, as may a URL or a command line. Only an entry that spells one out
+// allows it. A test of the command fails for a setting that is neither here nor known to be harmless.
 var ownVariables = []string{
-	"TAPLAKE_ADMIN_TOKEN", "TAPLAKE_TOKEN", "TAPLAKE_DATABASE", "TAPLAKE_KAFKA*", "TAPLAKE_TRINO*", "AWS_*", "PGPASSWORD",
-	"TAPLAKE_EMBEDDINGS*",
+	"TAPLAKE_ADMIN_TOKEN", "TAPLAKE_TOKEN", "TAPLAKE_URL", "TAPLAKE_DATABASE", "TAPLAKE_ALLOW_COMMAND",
+	"TAPLAKE_KAFKA*", "TAPLAKE_TRINO*", "TAPLAKE_SCHEMA_REGISTRY*", "TAPLAKE_EMBEDDINGS*",
+	// These are read by its libraries.
+	"AWS_*", "PGPASSWORD", "PGSSLPASSWORD", "HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy",
 }
 
 // Env refuses a variable that may not be read.

@@ -35,6 +35,8 @@ import (
 type Stack struct {
 	Config
 	role role
+	// apiKeyFile has the key of the API's certificate, where stages run beside the API.
+	apiKeyFile string
 
 	env     *worker.Env
 	lake    *iceberg.Lake
@@ -193,7 +195,7 @@ func (s *Stack) StartAll(ctx context.Context, o Listen, kafkaListen string) (*fo
 	case other != nil:
 		return nil, fmt.Errorf("a server already runs on %s, at %s; stop it, or give another --data", s.Data, other.API)
 	}
-	if onLoopback(o.address) {
+	if s.apiKeyFile = o.keyFile; onLoopback(o.address) {
 		s.role = personal
 	}
 	if err := s.open(ctx, kafkaListen); err != nil {

@@ -77,7 +77,10 @@ func (s *Stack) cacheDirs() []string {
 // guarded is what is allowed, less the stack's own files.
 func (s *Stack) guarded() allow.Policy {
 	policy := s.allowed()
-	policy.Own = []string{string(s.Data), s.lake.Objects.Root(), s.SettingsFile, s.kafka.TLS.KeyFile, s.kafka.SASL.TokenFile}
+	policy.Own = []string{
+		string(s.Data), s.lake.Objects.Root(), s.SettingsFile, s.apiKeyFile,
+		s.kafka.TLS.KeyFile, s.kafka.SASL.TokenFile, s.registry.tls.KeyFile, s.registry.TokenFile,
+	}
 	if file := cmp.Or(s.database, "://"); !strings.Contains(file, "://") {
 		policy.Own = append(policy.Own, file, file+"-wal")
 	}
