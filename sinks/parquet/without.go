@@ -136,7 +136,8 @@ func (s *sieve) keepBounds() error {
 	stays := func(stored, had, has []byte) bool {
 		return t.decoded.least == nil || had != nil && !bytes.Equal(had, stored) || has != nil && bytes.Equal(has, stored)
 	}
-	if len(t.unread) > 0 && stays(t.lower, hadLower, lower) && stays(t.upper, hadUpper, upper) {
+	// A bound that grew as its last character was raised would be cut again, and a later copy could not tell whose it is.
+	if len(t.unread) > 0 && len(t.upper) <= boundBytes && stays(t.lower, hadLower, lower) && stays(t.upper, hadUpper, upper) {
 		kept.widen(append([]byte{}, t.lower...), append([]byte{}, t.upper...))
 		return nil
 	}

@@ -69,13 +69,18 @@ func TestARowThatWentIsInNoDictionaryAndNoBound(t *testing.T) {
 }
 
 func TestTextKeepsItsBoundsUnlessTheyGoWithARow(t *testing.T) {
+	keepsItsBounds(t, "zebra")
+	keepsItsBounds(t, string(bytes.Repeat([]byte{'z'}, boundBytes-1))+"\x7f, which takes another byte once it is raised")
+}
+
+func keepsItsBounds(t *testing.T, greatest string) {
 	const count = 4000
 	fields, g := oneColumn(row.String), seeded(1)
 	rows := make([][]any, count)
 	for i := range rows {
 		rows[i] = []any{fmt.Sprintf("m%x%s", g.Uint64(), bytes.Repeat([]byte{'.'}, 600))}
 	}
-	rows[1000], rows[3000] = []any{"aardvark"}, []any{"zebra"}
+	rows[1000], rows[3000] = []any{"aardvark"}, []any{greatest}
 	_, data := write(t, fields, Options{}, rows...)
 	for _, gone := range []int{5, 1000, 1001, 3000} {
 		copied, err := open(t, data).Without(t.Context(), []uint32{uint32(gone)}, nil)

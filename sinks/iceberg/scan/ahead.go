@@ -9,16 +9,17 @@ import (
 	"sync"
 
 	"github.com/RoaringBitmap/roaring/v2"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/taplake/taplake/pipeline/data/row"
 	"github.com/taplake/taplake/sinks/objects"
 )
 
 const (
-	// aheadFiles bounds the files that one call of EachAhead reads at once, and aheadChunks what waits of each.
-	aheadFiles  = 4
-	aheadChunks = 64
-	chunkBytes  = 256 << 10
+	// aheadFiles bounds the files that one call of EachAhead reads at once, and aheadBytes what waits of each.
+	aheadFiles = 4
+	aheadBytes = 16 << 20
+	chunkBytes = 256 << 10
 )
 
 // Selection is some rows of a file, deleted or not: those at Positions, or all if that is nil.
@@ -37,7 +38,7 @@ func EachAhead(ctx context.Context, store objects.Store, selections []Selection,
 	var readings []*reading
 	for i := range selections {
 		for len(readings) < min(len(selections), i+min(aheadFiles, runtime.GOMAXPROCS(0))) {
-			r := &reading{Selection: selections[len(readings)], chunks: make(chan *[]byte, aheadChunks)}
+			r := &reading{Selection: selections[len(readings)], chunks: make(chan *[]byte, aheadBytes/chunkBytes), room: semaphore.NewWeighted(aheadBytes)}
 			readings = append(readings, r)
 			running.Go(func() {
 				defer close(r.chunks)
@@ -52,6 +53,7 @@ func EachAhead(ctx context.Context, store objects.Store, selections []Selection,
 				}
 				rest = rest[8+size:]
 			}
+			readings[i].room.Release(weightOf(*chunk))
 			*chunk = (*chunk)[:0]
 			spareChunks.Put(chunk)
 		}
@@ -68,8 +70,12 @@ var spareChunks = sync.Pool{New: func() any { return new([]byte) }}
 type reading struct {
 	Selection
 	chunks chan *[]byte
-	err    error // once chunks is closed
+	room   *semaphore.Weighted // for their bytes, since one row may be far larger than chunkBytes
+	err    error               // once chunks is closed
 }
+
+// weightOf is the room that a chunk takes. Each takes enough that the channel never fills.
+func weightOf(chunk []byte) int64 { return int64(min(max(len(chunk), chunkBytes), aheadBytes)) }
 
 func (r *reading) read(ctx context.Context, store objects.Store, fields []row.Field) error {
 	reader, source, err := Open(ctx, store, r.File)
@@ -100,11 +106,10 @@ func (r *reading) read(ctx context.Context, store objects.Store, fields []row.Fi
 				*chunk = append(binary.LittleEndian.AppendUint32(*chunk, uint32(len(cursor.Row()))), cursor.Row()...)
 			}
 		}
-		select {
-		case r.chunks <- chunk:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := r.room.Acquire(ctx, weightOf(*chunk)); err != nil {
+			return err
 		}
+		r.chunks <- chunk
 	}
 	return inFile(r.File, cmp.Or(cursor.Err(), err))
 }

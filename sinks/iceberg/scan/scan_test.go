@@ -121,3 +121,24 @@ func TestRowsThatAreReadAheadComeInOrderUpToAFailure(t *testing.T) {
 		}
 	}
 }
+
+func TestRowsThatAreLargerThanAllThatIsReadAheadStillCome(t *testing.T) {
+	lake := lakerig.WithoutKafka(t)
+	w := lake.Create(issues, "a")
+	for id, size := range []int{9 << 20, 9 << 20, 17 << 20} {
+		w.Table.Append(row.Append(nil, lakerig.Fields, int64(id), []any{strings.Repeat("x", size)}))
+	}
+	w.Add(3)
+	files, err := lake.Table(issues).Plan(t.Context())
+	rig.Must(t, err)
+	var selections []scan.Selection
+	for _, f := range files {
+		selections = append(selections, scan.Selection{File: f})
+	}
+	var got [][2]int64
+	rig.Must(t, scan.EachAhead(t.Context(), lake.Files, selections, lakerig.Fields, func(_ int, _ int64, data []byte) error {
+		got = append(got, [2]int64{row.LongOf(data), int64(len(data) >> 20)})
+		return nil
+	}))
+	rig.Same(t, "each row's ID and MiB", got, [][2]int64{{0, 9}, {1, 9}, {2, 17}, {3, 0}})
+}
