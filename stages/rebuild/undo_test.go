@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -316,6 +317,22 @@ func TestAnUndoHaltsForOtherRowsThanItsOwn(t *testing.T) {
 	halted := r.reach(r.beginUndo(ofOffsets(1, 1)).RebuildID, control.Halted)
 	rig.Same(t, "its losses", halted.Outcome.Losses, []control.Loss{{Table: "t", Lost: 1, Of: 2}})
 	r.want("c.t", "id", "a", "forgotten", "junk")
+}
+
+func TestAnUndoThatLosesOnlyItsOwnRowsReadsTheServingOnesOnce(t *testing.T) {
+	r := running(t, plain, `{"id": "a", "n": 1}`, `{"id": "b"}`, `{"id": "a", "n": 2}`, `{"id": "junk"}`)
+	files, err := r.Table(r.Tap("c.t").Table("t")).Plan(t.Context())
+	r.Must(err)
+	var opened atomic.Int64
+	r.Files.SetRule(func(call rig.Call) rig.Fault {
+		if call.Op == rig.Open && call.Location == files[len(files)-1].Location {
+			opened.Add(1)
+		}
+		return rig.None
+	})
+	r.undo(ofOffsets(2, 3))
+	rig.Same(t, "readings of a serving file", opened.Load(), 1)
+	r.want("c.t", "id n", "a 1", "b <nil>")
 }
 
 func TestAnUndoOfATruncateBringsItsRowsBack(t *testing.T) {

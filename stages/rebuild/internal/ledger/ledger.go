@@ -100,7 +100,7 @@ func (l *Ledger) store(s *section) (err error) {
 		if l.file, err = os.CreateTemp(l.dir, "ledger-"); err != nil {
 			return err
 		}
-		// A file with no name goes with its process, so a crash leaves no hash of a key for an erasure to miss.
+		// A file with no name goes with its process, so a crash leaves nothing of a key for an erasure to miss.
 		if err := os.Remove(l.file.Name()); err != nil {
 			return err
 		}

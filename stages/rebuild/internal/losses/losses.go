@@ -29,8 +29,8 @@ type Comparison struct {
 	Dir           string
 	Open          func() *keyindex.Index
 	Before, After Side
-	// Kept says that After is known to have a row for each of Before, with the same values in all the tables and columns
-	// whose names both have.
+	// Kept says that After is known to have a row for each of Before that has a group, with the same values in all the tables
+	// and columns whose names both have.
 	Kept bool
 	// RowsOnly compares only the rows of the main table.
 	RowsOnly bool

@@ -20,7 +20,7 @@ import (
 // last round, with the clock as it was frozen before that. A second call looks only at what has been committed since.
 //
 // vet may call Losses, and stop it before any row is written. It is told whether the new tables are known to have kept
-// all the serving ones' rows, which saves reading both again.
+// all the serving ones' rows but an undo's own, which saves reading both again.
 func (r *Replay) Restamp(ctx context.Context, v *View, frozen control.Clock, vet func(kept bool) error) (err error) {
 	again := r.stamps != nil
 	if !again {
@@ -34,6 +34,9 @@ func (r *Replay) Restamp(ctx context.Context, v *View, frozen control.Clock, vet
 			Damaged: func(err error) bool {
 				return errors.Is(err, objects.ErrNotFound) || r.Rebuild.AcceptLoss && r.Rebuild.Failures > 0 && !errors.Is(err, context.Canceled)
 			},
+		}
+		if r.Undoes() {
+			r.stamps.Excused = r.excused
 		}
 	}
 	c := r.stamps

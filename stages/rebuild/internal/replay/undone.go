@@ -147,13 +147,17 @@ func (r *Replay) excuse(ctx context.Context, m *message) error {
 	return nil
 }
 
-// groupUnlessExcused is the lineage's groupBefore, but gives no group to a row that an undo or a revert may take away.
+// excused reports whether the undo or the revert that the rebuild makes may take away a serving row.
+func (r *Replay) excused(key []byte, loadedAt int64) bool {
+	_, named := r.lineage.get(excusedEntry, nil, key)
+	// A truncate deletes any key, and so may a tombstone from before a change of key.
+	return named || loadedAt >= r.undone.excusedFrom || r.undone.Truncates || r.lineage.last > 0
+}
+
+// groupUnlessExcused is the lineage's groupBefore, but gives no group to a row that is excused.
 func (r *Replay) groupUnlessExcused(key []byte, loadedAt int64) ([]byte, error) {
-	if u := &r.undone; u.own != nil {
-		// A truncate deletes any key, and so may a tombstone from before a change of key.
-		if _, excused := r.lineage.get(excusedEntry, nil, key); excused || loadedAt >= u.excusedFrom || u.Truncates || r.lineage.last > 0 {
-			return nil, r.lineage.err
-		}
+	if r.Undoes() && r.excused(key, loadedAt) {
+		return nil, r.lineage.err
 	}
 	return r.lineage.groupBefore(key, loadedAt)
 }

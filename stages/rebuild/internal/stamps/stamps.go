@@ -31,6 +31,8 @@ type Comparison struct {
 	Rekeyed bool
 	// Damaged reports whether a failure to read the serving tables is to be passed over. What was not read counts as changed.
 	Damaged func(error) bool
+	// Excused, if set, reports whether the rebuild is meant to change or take away the serving rows of a key and a time.
+	Excused func(key []byte, loadedAt int64) bool
 	// CompleteUntil is the frozen watermark, and Now a time after it.
 	CompleteUntil, Now int64
 
@@ -78,8 +80,8 @@ func (c *Comparison) Close() (err error) {
 	return err
 }
 
-// Rows finds the moves of the main and child tables. kept says that the built tables have a row for each serving one, with
-// the same values in all the tables and columns whose names both have.
+// Rows finds the moves of the main and child tables. kept says that the built tables have a row for each serving one that is
+// not excused, with the same values in all the tables and columns whose names both have.
 func (c *Comparison) Rows(ctx context.Context) (_ shard.Moves, kept bool, _ error) {
 	var built, serving []projection
 	for i := range c.Built.Plan.Tables {

@@ -17,7 +17,7 @@ type store struct {
 	err     error // the first of a get
 }
 
-type numbers [5]uint64
+type numbers [6]uint64
 
 // digestOf names a key together with some numbers.
 func digestOf(key []byte, with ...int64) keyindex.Digest {

@@ -21,9 +21,14 @@ const (
 	builtContent
 	servingContent
 	part
+	// needed is 1 for a serving version that is not excused.
+	needed
 )
 
-// compare finds the moves of some tables. It also reports whether each serving version is among the built ones, at any time.
+// spelledKeyBytes is the longest key that a ledger holds. The rows of a longer one are never taken for excused.
+const spelledKeyBytes = 256
+
+// compare finds the moves of some tables. It also reports whether each needed version is among the built ones, at any time.
 func (c *Comparison) compare(ctx context.Context, name string, built, serving []projection) (_ shard.Moves, kept bool, err error) {
 	pair := ledger.NewPair(c.Dir)
 	defer func() { err = errors.Join(err, pair.Close()) }()
@@ -52,8 +57,9 @@ func (c *Comparison) compare(ctx context.Context, name string, built, serving []
 }
 
 // run is rows of one version that are read one after another, as those of a child table are. It makes one entry in a
-// ledger: the version's digest, the rows' content, and its two times.
+// ledger: the version's digest, the rows' content, its two times and, if spelled is set, its key.
 type run struct {
+	spelled             bool
 	key                 []byte
 	loadedAt, arrivedAt int64
 	content             uint64
@@ -65,14 +71,19 @@ func (r *run) end(l *ledger.Ledger) error {
 		return nil
 	}
 	id := digestOf(r.key, r.loadedAt)
-	r.entry = binary.LittleEndian.AppendUint64(append(r.entry[:0], id[:]...), r.content)
-	r.entry, r.content = binary.AppendUvarint(binary.AppendUvarint(r.entry, uint64(r.loadedAt)), uint64(r.arrivedAt)), 0
+	r.entry = append(r.entry[:0], id[:]...)
+	for _, n := range [...]uint64{r.content, uint64(r.loadedAt), uint64(r.arrivedAt)} {
+		r.entry = binary.LittleEndian.AppendUint64(r.entry, n)
+	}
+	if r.content = 0; r.spelled && len(r.key) <= spelledKeyBytes {
+		r.entry = append(r.entry, r.key...)
+	}
 	return l.Add(ledger.PartOf(r.key), r.entry)
 }
 
 // enter reads one generation's tables into its ledger.
 func (c *Comparison) enter(ctx context.Context, side Side, tables []projection, l *ledger.Ledger) error {
-	var open run
+	open := run{spelled: c.Excused != nil}
 	for i := range tables {
 		err := c.read(ctx, side, tables[i:i+1], func(r *stored) (err error) {
 			if r.loadedAt != open.loadedAt || !slices.Equal(r.key, open.key) {
@@ -101,27 +112,30 @@ func (m *matching) gather(entries ledger.Entries, content int) error {
 	return entries(func(in ledger.Part, entry []byte) error {
 		m.markDifferent(in)
 		id := keyindex.Digest(entry)
-		v, times := m.versions.get(id), decode(entry[len(id)+8:])
-		v[loadedAt], v[arrivedAt], v[part] = times[loadedAt], times[arrivedAt], uint64(in)
-		v[content] += binary.LittleEndian.Uint64(entry[len(id):])
+		v, rest := m.versions.get(id), entry[len(id):]
+		v[content] += binary.LittleEndian.Uint64(rest)
+		v[loadedAt], v[arrivedAt], v[part] = binary.LittleEndian.Uint64(rest[8:]), binary.LittleEndian.Uint64(rest[16:]), uint64(in)
+		if key := rest[24:]; content == servingContent && (len(key) == 0 || !m.Excused(key, int64(v[loadedAt]))) {
+			v[needed] = 1
+		}
 		return m.versions.put(id, v)
 	})
 }
 
 // match gives each built version that the serving tables lack at its time the times of one that they have with the
 // same content, or else a new one. Events may be alike in everything, so each serving version is taken only once.
-// It counts those that are left.
-func (m *matching) match() (left int, err error) {
+// It counts the needed ones that are left.
+func (m *matching) match() (left uint64, err error) {
 	nth := func(content, n uint64) keyindex.Digest { return digestOf(nil, int64(content), int64(n)) }
 	err = m.versions.each(func(_ keyindex.Digest, v numbers) error {
 		content := v[servingContent]
 		if content == 0 || content == v[builtContent] {
 			return nil
 		}
-		left++
+		left += v[needed]
 		counter := nth(content, 0)
 		count := m.spare.get(counter)[0] + 1
-		return errors.Join(m.spare.put(counter, numbers{count}), m.spare.put(nth(content, count), numbers{v[loadedAt], v[arrivedAt]}))
+		return errors.Join(m.spare.put(counter, numbers{count}), m.spare.put(nth(content, count), numbers{loadedAt: v[loadedAt], arrivedAt: v[arrivedAt], needed: v[needed]}))
 	})
 	if err != nil {
 		return 0, err
@@ -133,8 +147,9 @@ func (m *matching) match() (left int, err error) {
 		}
 		counter := nth(content, 0)
 		if count := m.spare.get(counter)[0]; count > 0 {
-			left--
-			return errors.Join(m.moves.add(in, id, m.spare.get(nth(content, count))), m.spare.put(counter, numbers{count - 1}))
+			taken := m.spare.get(nth(content, count))
+			left -= taken[needed]
+			return errors.Join(m.moves.add(in, id, taken), m.spare.put(counter, numbers{count - 1}))
 		}
 		if int64(v[loadedAt]) > m.CompleteUntil {
 			return nil
