@@ -163,15 +163,16 @@ const (
 	s3MaxBackoff     = 2 * time.Second
 	s3AnswerTimeout  = 30 * time.Second
 	s3AttemptTimeout = 3 * time.Minute
-	s3IdleConns      = 32
+	// s3IdleConns is enough for the commits that a process makes at once, each of which uploads up to eight files together.
+	s3IdleConns = 256
 )
 
 // NewS3Client makes a client from the usual AWS variables, files and roles. With AWS_ENDPOINT_URL
 // it addresses buckets by path. Each client has its own connections, so share one.
 func NewS3Client(ctx context.Context) (*s3.Client, error) {
 	transport := awshttp.NewBuildableClient().WithTimeout(s3AttemptTimeout).WithTransportOptions(func(t *http.Transport) {
-		t.MaxIdleConnsPerHost, t.DialContext = s3IdleConns, dialSenders(t.DialContext)
-		t.ResponseHeaderTimeout = s3AnswerTimeout
+		t.MaxIdleConns, t.MaxIdleConnsPerHost = s3IdleConns, s3IdleConns
+		t.DialContext, t.ResponseHeaderTimeout = dialSenders(t.DialContext), s3AnswerTimeout
 	})
 	settings, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(transport), config.WithDefaultRegion("us-east-1"))
 	if err != nil {
