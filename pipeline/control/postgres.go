@@ -48,7 +48,7 @@ func (c postgresConnector) Connect(ctx context.Context) (driver.Conn, error) {
 // client, so it makes a number up.
 func direct(ctx context.Context, conn *pgx.Conn) (bool, error) {
 	var process int64
-	err := conn.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeSimpleProtocol).Scan(&process)
+	err := conn.QueryRow(ctx, "SELECT pg_backend_pid()", pgx.QueryExecModeExec).Scan(&process)
 	return process == int64(conn.PgConn().PID()), err
 }
 
