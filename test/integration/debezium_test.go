@@ -26,7 +26,7 @@ type watchedShop struct {
 	db      *sql.DB
 	rng     *rand.Rand
 	connect *harness.Process
-	url     string // of the connector, in Connect's API
+	address string // of Connect's API
 }
 
 func TestTablesEqualThoseThatDebeziumReportsOn(t *testing.T) {
@@ -41,7 +41,8 @@ func TestTablesEqualThoseThatDebeziumReportsOn(t *testing.T) {
 		return c.StartWorker("worker", append(harness.Stages(t), "--session-timeout", "3s")...)
 	}
 	worker := startWorker()
-	s.awaitLogged("Processing messages", 1)
+	s.awaitLogged(streaming, 1)
+	t.Run("the guide", func(t *testing.T) { followDebeziumGuide(t, s.address) })
 	s.change(200)
 	s.exec(`TRUNCATE shop.lines`)
 	s.change(200)
@@ -115,19 +116,25 @@ func (s *watchedShop) startConnect() {
 	values := map[string]string{
 		"kafka": s.c.Kafka(), "listen": harness.FreeAddress(s), "name": s.c.Name, "host": host, "port": port, "user": s.c.Env["POSTGRES_USER"],
 	}
-	s.url = "http://" + values["listen"] + "/connectors/shop"
+	s.address = values["listen"]
 	args := []string{"-Xmx384m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", jars, "org.apache.kafka.connect.cli.ConnectStandalone"}
 	for _, name := range []string{"worker.properties", "connector.properties"} {
 		args = append(args, s.c.File(name, s.file(name, values)))
 	}
-	s.Cleanup(func() { // a slot that is left keeps the server from ever deleting its log
-		harness.Eventually(s, time.Minute, func() error {
-			_, err := s.db.Exec(`SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1`, s.c.Name)
-			return err
-		})
-	})
+	s.Cleanup(func() { dropSlot(s.T, s.db, s.c.Name) })
 	s.connect = s.c.Launch("connect", map[string]string{"TZ": "UTC"}, filepath.Join(s.c.Env["SERVICES_CACHE"], "programs", "bin", "java"), args...)
 }
+
+// dropSlot drops a slot once its connector has let go. One that is left keeps the server from ever deleting its log.
+func dropSlot(t *testing.T, db *sql.DB, name string) {
+	harness.Eventually(t, time.Minute, func() error {
+		_, err := db.Exec(`SELECT pg_drop_replication_slot(slot_name) FROM pg_replication_slots WHERE slot_name = $1`, name)
+		return err
+	})
+}
+
+// streaming is what a connector logs each time that it begins to read the database's log.
+const streaming = "Processing messages"
 
 func (s *watchedShop) awaitLogged(text string, times int) {
 	s.Helper()
@@ -149,7 +156,7 @@ func (s *watchedShop) awaitStreamed() {
 		var reply struct {
 			Offsets []struct{ Offset struct{ LSN int64 } }
 		}
-		text, err := harness.Get(s.url+"/offsets", "")
+		text, err := harness.Get("http://"+s.address+"/connectors/shop/offsets", "")
 		if err = errors.Join(err, json.Unmarshal([]byte(text), &reply)); err == nil && (len(reply.Offsets) == 0 || reply.Offsets[0].Offset.LSN < lsn) {
 			err = fmt.Errorf("the connector is at %s, before %d", text, lsn)
 		}
@@ -175,8 +182,9 @@ func (s *watchedShop) awaitMerging() {
 
 // breakConnection makes the connector start again from its stored offset, and so repeat what it has sent since.
 func (s *watchedShop) breakConnection() {
+	before := strings.Count(s.connect.Output(), streaming)
 	s.exec(fmt.Sprintf(`SELECT pg_terminate_backend(active_pid) FROM pg_replication_slots WHERE slot_name = '%s'`, s.c.Name))
-	s.awaitLogged("Processing messages", 2)
+	s.awaitLogged(streaming, before+1)
 }
 
 // onboard applies what infer makes of the topics, with more shards.

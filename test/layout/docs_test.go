@@ -21,16 +21,21 @@ func TestEveryLinkLeadsToAFileAndEveryPageIsInTheReadme(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	guides, err := filepath.Glob("../../docs/guides/*.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	pages = append(pages, guides...)
 	readme, link := read(t, "../../README.md"), regexp.MustCompile(`\]\(([^)#:]+)[)#]`)
 	for _, page := range pages {
-		if !strings.Contains(readme, "(docs/"+filepath.Base(page)+")") {
-			t.Errorf("the README does not lead to %s", filepath.Base(page))
+		if name := strings.TrimPrefix(page, "../../"); !strings.Contains(readme, "("+name+")") {
+			t.Errorf("the README does not lead to %s", name)
 		}
 	}
 	for _, page := range append(pages, "../../README.md") {
 		for _, target := range link.FindAllStringSubmatch(read(t, page), -1) {
 			if _, err := os.Stat(filepath.Join(filepath.Dir(page), target[1])); err != nil {
-				t.Errorf("%s: %v", filepath.Base(page), err)
+				t.Errorf("%s: %v", page, err)
 			}
 		}
 	}
