@@ -36,6 +36,7 @@ func TestTheCatalogShowsHistoryAndTheWatermarkToOperators(t *testing.T) {
 	workspace, err := scope.Read(t.Context(), f.DB, f.Env.Taps, rig.Workspace)
 	f.Must(err)
 	for _, policy := range []access.Policy{access.PolicyFor(workspace, "a@example.com"), access.TrinoPolicy(workspace)} {
-		rig.Same(t, "the filter of history", policy.Filter(sql.Name{Catalog: sql.Providers, Schema: "shop", Table: "orders__history"}), sql.Filter{})
+		closed := sql.Filter{Notice: "shop.orders__history is for operators, so no reader sees its rows"}
+		rig.Same(t, "the filter of history", policy.Filter(sql.Name{Catalog: sql.Providers, Schema: "shop", Table: "orders__history"}), closed)
 	}
 }
