@@ -65,9 +65,7 @@ func serveMCP(c *Call, in MCPMessage) (_ Written, err error) {
 	})
 	request := c.Request.Clone(c.Context)
 	request.Body = io.NopCloser(bytes.NewReader(message))
-	if request.Header.Get("Accept") == "" {
-		request.Header.Set("Accept", "*/*") // which is what that means in HTTP
-	}
+	request.Header.Set("Accept", "*/*") // the SDK refuses a client that takes only JSON, which is all that it will get
 	// The SDK's own guard against DNS rebinding would refuse whatever a proxy on this machine passes on. A page that
 	// reaches the server in that way has no token.
 	options := &mcp.StreamableHTTPOptions{Stateless: true, JSONResponse: true, DisableLocalhostProtection: true}

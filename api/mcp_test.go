@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -46,12 +47,13 @@ func TestToolsHaveTheRightsOfEachCallsToken(t *testing.T) {
 		f.as("", "").tool("list_tables", `{}`):                               "error: send a token",
 		f.as(foreign, "default").tool("list_tables", `{}`):                   "error: the token belongs to the workspace other",
 		f.as(foreign, "").tool("describe_table", `{"table": "shop.orders"}`): "error: there is no table",
-		f.tool("search", `{"text": "a", "as": "bo@example.com"}`):            `error: search cannot take these arguments: unknown field "as"`,
+		f.tool("search", `{"text": "a", "as": "bo@example.com"}`):            `error: search has no argument "as"; it takes connection, cursor, text`,
 		f.tool("search", `{}`):                                               "error: search needs the argument text",
-		f.tool("search", `{"text": 7}`):                                      "error: text is text, not a JSON number",
+		f.tool("search", `{"text": 7}`):                                      `"hits":[]`,
 		f.tool("get_row", `{"table": "shop.orders", "key": {}}`):             "key is one value",
 		f.tool("list_tables", `{"cursor": "-1"}`):                            "error: the cursor",
 		f.tool("list_tables", `{"connection": "shoe"}`):                      "error: no table is in",
+		f.tool("list_tables", `{"cursor": 9999, "connection": null}`):        `"tables":[]`,
 		f.tool("drop", `{}`):                                                 "unknown tool",
 	} {
 		holds(t, "a reply", got, want, true)
@@ -64,6 +66,23 @@ func TestToolsHaveTheRightsOfEachCallsToken(t *testing.T) {
 
 	refused(f, api.MCP, api.MCPMessage{Body: strings.NewReader(` [{"jsonrpc": "2.0", "id": 1, "method": "ping"}]`)}, http.StatusBadRequest, "not a batch")
 	refused(f, api.MCP, api.MCPMessage{Body: strings.NewReader(strings.Repeat(" ", limits.ToolRequestBytes+1))}, http.StatusRequestEntityTooLarge, "larger than 1 MiB")
+}
+
+func TestAnOldClientThatTakesOnlyJSONIsServedAndAPanicEndsOnlyItsCall(t *testing.T) {
+	f := newFixture(t)
+	f.applyOrders("")
+	broken := &api.Server{Env: f.Env, AdminToken: f.Client.Token} // it has no lake to read the catalog from
+	for message, want := range map[string]string{
+		`"initialize", "params": {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "old", "version": "1"}}`: `"protocolVersion":"2024-11-05"`,
+		`"tools/list"`: "describe_table",
+		`"tools/call", "params": {"name": "list_tables"}`: "the server failed: panic",
+	} {
+		request := httptest.NewRequest(http.MethodPost, "/mcp", strings.NewReader(`{"jsonrpc": "2.0", "id": "a", "method": `+message+`}`))
+		request.Header = http.Header{"Authorization": {"Bearer " + f.Client.Token}, "Accept": {"application/json"}, "Content-Type": {"application/json"}}
+		reply := httptest.NewRecorder()
+		broken.Handler().ServeHTTP(reply, request)
+		holds(t, message, reply.Body.String(), want, true)
+	}
 }
 
 func TestAReaderIsDescribedOnlyWhatIsTheirsToKnow(t *testing.T) {

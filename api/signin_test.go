@@ -55,6 +55,7 @@ func TestWhichTokensOfAProviderCount(t *testing.T) {
 		idp.Token(ana, idptest.Claims{"email": nil}):                                  "no email",
 		idp.Token("ana", nil):                                                         "no email",
 		idp.Token("\u212aim@example.com", nil):                                        "no email",
+		idp.Token("\u00a0ana@example.com", nil):                                       "no email",
 		stranger.Token(ana, idptest.Claims{"iss": idp.URL}):                           "not signed by any key",
 		idptest.Unsigned(idp.Token(ana, nil)):                                         "signed with a public key",
 		"a.b.c":                                                                       "signed with a public key",

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
+	"runtime/debug"
 	"slices"
 
 	"github.com/taplake/taplake/api/access"
@@ -19,6 +21,11 @@ var errToolTooSlow = Invalid("the tool ran for more than %v, and was stopped; as
 
 // runTool runs one of the tools of MCP. Each reads through the same functions as the API's own routes.
 func (c *Call) runTool(tool string, arguments json.RawMessage) (text string, err error) {
+	defer func() { // the SDK runs a tool on a goroutine of its own, where a panic would end the process
+		if cause := recover(); cause != nil {
+			text, err = "", c.refusal("mcp "+tool, fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
+		}
+	}()
 	if !c.Token.Has(Query) && tool != assistant.ListTables && tool != assistant.DescribeTable {
 		return "", Forbidden("the token lacks the permission %s", Query)
 	}

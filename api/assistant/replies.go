@@ -3,6 +3,7 @@ package assistant
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -44,8 +45,11 @@ func (r *Remarks) goOn(what, cursor string) {
 
 // shorten cuts text that is shown with others of its kind. The mark at its end says which was cut.
 func (r *Remarks) shorten(text string, most int) string {
+	const note = "Long text was cut, and ends with " + result.CutMark + ". A query reads it whole; descriptions are in catalog.tables and catalog.columns."
 	short := result.Shorten(text, most)
-	r.Truncated = r.Truncated || short != text
+	if short != text && !slices.Contains(r.Notes, note) {
+		r.cut("%s", note)
+	}
 	return short
 }
 

@@ -1,7 +1,6 @@
 package assistant
 
 import (
-	"encoding/base64"
 	"fmt"
 	"strings"
 
@@ -21,7 +20,7 @@ const (
 
 // RowQuery selects the rows of a key. Each child table is a further column, which lists the row's own elements.
 // The query runs as any other of its caller does, so a row that they cannot open is not in the table at all.
-func (c Catalog) RowQuery(t catalog.Listed, key Key) (string, error) {
+func (c Catalog) RowQuery(t catalog.Listed, key string) (string, error) {
 	if t.Tap == nil {
 		return "", sql.Refuse("%s is for the tables of sources; read %s with %s", GetRow, nameOf(t), Query)
 	}
@@ -43,27 +42,21 @@ func (c Catalog) RowQuery(t catalog.Listed, key Key) (string, error) {
 	}
 	column := t.Table.Column(t.Table.MergeKey[0])
 	return fmt.Sprintf("SELECT %s FROM %s %s WHERE %s = %s ORDER BY %s",
-		strings.Join(columns, ", "), inSQL(t), rootAlias, sql.Identifier(column.Name), literalOf(column.Kind, string(key)), order), nil
+		strings.Join(columns, ", "), inSQL(t), rootAlias, sql.Identifier(column.Name), literalOf(column.Kind, key), order), nil
 }
 
 // literalOf quotes a key, or is NULL if no value of the kind is spelled so. Left to itself, DuckDB would
 // round 1.5 to find the row 2.
 func literalOf(kind row.Kind, key string) string {
-	if data, err := base64.StdEncoding.DecodeString(key); kind == row.Binary && err == nil {
-		key = string(data)
-	}
 	value := checker.AppendKeyValue(nil, kind, []byte(key))
 	if row.IsNull(value) {
 		return "NULL"
 	}
-	switch text := string(row.AppendKey(nil, kind, value)); {
-	case kind == row.Binary:
-		return fmt.Sprintf("from_hex('%x')", text)
-	case strings.ContainsRune(text, 0): // which no query may hold
+	text := string(row.AppendKey(nil, kind, value))
+	if strings.ContainsRune(text, 0) { // which no query may hold
 		return fmt.Sprintf("decode(from_hex('%x'))", text)
-	default:
-		return sql.Literal(text)
 	}
+	return sql.Literal(text)
 }
 
 // RowOf makes the reply for the answer to a RowQuery. If that is empty, the reply does not depend on the key.

@@ -3,11 +3,12 @@
 package assistant
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/google/jsonschema-go/jsonschema"
@@ -46,7 +47,7 @@ type QueryArguments struct {
 // RowArguments are those of GetRow.
 type RowArguments struct {
 	Table string `json:"table" jsonschema:"The table, as in shop.orders"`
-	Key   Key    `json:"key" jsonschema:"The row's key as text, as search gives it"`
+	Key   string `json:"key" jsonschema:"The row's key as text, as search gives it"`
 }
 
 // ListArguments are those of ListTables.
@@ -59,21 +60,6 @@ type ListArguments struct {
 type TableArguments struct {
 	Table string `json:"table" jsonschema:"The table, as in shop.orders"`
 	Paging
-}
-
-// Key is text. It takes a bare number or boolean too, with every digit, since a model often sends a key so.
-type Key string
-
-// UnmarshalJSON reads a scalar.
-func (k *Key) UnmarshalJSON(text []byte) error {
-	switch text[0] {
-	case '{', '[':
-		return errors.New("key is one value, as text")
-	case '"', 'n':
-		return json.Unmarshal(text, (*string)(k))
-	}
-	*k = Key(text)
-	return nil
 }
 
 const instructions = "These tools read a company's data from its sources, and show only what the signed-in person may open there. " +
@@ -125,29 +111,34 @@ func NewServer(version string, run Runner) *mcp.Server {
 	return server
 }
 
-// Decode reads the arguments of a tool, and refuses those that its schema does not allow.
+// Decode reads the arguments of a tool, and refuses those that its schema does not allow. All are text. Models and clients
+// often send a key, a cursor or a year as a bare number, so a number or a boolean counts as its text, with every digit.
 func Decode(tool string, arguments json.RawMessage, into any) error {
 	var given map[string]json.RawMessage
 	if len(arguments) > 0 && json.Unmarshal(arguments, &given) != nil {
 		return errors.New("the arguments are not a JSON object")
 	}
-	for _, t := range tools {
-		for _, name := range t.InputSchema.(*jsonschema.Schema).Required {
-			if value := string(given[name]); t.Name == tool && (value == "" || value == "null") {
-				return fmt.Errorf("%s needs the argument %s", tool, name)
-			}
+	schema := tools[slices.IndexFunc(tools, func(t *mcp.Tool) bool { return t.Name == tool })].InputSchema.(*jsonschema.Schema)
+	for _, name := range slices.Sorted(maps.Keys(given)) {
+		switch value := given[name]; {
+		case schema.Properties[name] == nil:
+			return fmt.Errorf("%s has no argument %q; it takes %s", tool, name, strings.Join(slices.Sorted(maps.Keys(schema.Properties)), ", "))
+		case value[0] == '{' || value[0] == '[':
+			return fmt.Errorf("%s is one value, as text", name)
+		case string(value) == "null":
+			delete(given, name)
+		case value[0] != '"':
+			given[name] = json.RawMessage(`"` + string(value) + `"`)
 		}
 	}
-	if given == nil {
-		return nil
+	for _, name := range schema.Required {
+		if given[name] == nil {
+			return fmt.Errorf("%s needs the argument %s", tool, name)
+		}
 	}
-	decoder := json.NewDecoder(bytes.NewReader(arguments))
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s is text, not a JSON %s", mismatch.Field, mismatch.Value)
-	} else if err != nil {
-		return fmt.Errorf("%s cannot take these arguments: %s", tool, strings.TrimPrefix(err.Error(), "json: "))
+	text, err := json.Marshal(given)
+	if err != nil {
+		return err
 	}
-	return nil
+	return json.Unmarshal(text, into)
 }

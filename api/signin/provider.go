@@ -97,8 +97,10 @@ func verifiedEmail(token *oidc.IDToken) (string, error) {
 		return "", err
 	}
 	claimed, _ := claims["email"].(string)
-	// The Kelvin sign folds to k, and so would turn an address that was verified into someone else's.
-	lookalike := func(r rune) bool { return r > unicode.MaxASCII && unicode.ToLower(r) <= unicode.MaxASCII }
+	// The Kelvin sign folds to k and a no-break space to nothing, which would turn an address that was verified into someone else's.
+	lookalike := func(r rune) bool {
+		return r > unicode.MaxASCII && (unicode.ToLower(r) <= unicode.MaxASCII || unicode.IsSpace(r))
+	}
 	email := facts.Email(claimed)
 	switch verified := claims["email_verified"]; {
 	case email == "" || strings.ContainsFunc(claimed, lookalike):
