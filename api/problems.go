@@ -6,13 +6,15 @@ import (
 
 	"github.com/taplake/taplake/api/health"
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/spec/plugin"
 	"github.com/taplake/taplake/stages/check"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/sync"
 )
 
 // judge fills in the problems of a status that is otherwise complete. Its facts have the tap's shards and held loads.
-func (c *Call) judge(s *TapStatus, f health.Facts) (err error) {
+// plugins keeps what it has parsed for the next tap, by the ID of the connection.
+func (c *Call) judge(s *TapStatus, f health.Facts, plugins map[string]*plugin.Plugin) (err error) {
 	const latestLoads = 20
 	f.Now = time.Now()
 	for _, lag := range s.Lag {
@@ -32,32 +34,44 @@ func (c *Call) judge(s *TapStatus, f health.Facts) (err error) {
 	if f.Loads, err = c.DB.Loads.List(c, f.Tap, control.LoadFilter{Newest: latestLoads}); err != nil {
 		return err
 	}
-	f.Syncs, err = c.syncsThatCount(f.Tap)
+	err = c.addSyncs(&f, plugins)
 	s.Problems = health.Of(f)
 	return err
 }
 
 func seconds(n float64) time.Duration { return time.Duration(n * float64(time.Second)) }
 
-// syncsThatCount has none of a tap that is no longer synced, for which no later one would make up.
-func (c *Call) syncsThatCount(tap control.Tap) ([]control.Sync, error) {
-	if last, err := c.DB.Syncs.Last(c, tap.ID); err != nil || last.Number == 0 || last.State == control.SyncDone || tap.Attached {
-		return nil, err
+// addSyncs gives none to a tap that is no longer synced, for which no later one would make up.
+func (c *Call) addSyncs(f *health.Facts, plugins map[string]*plugin.Plugin) error {
+	last, err := c.DB.Syncs.Last(c, f.Tap.ID)
+	justWorked := last.State == control.SyncDone && f.Now.Sub(time.UnixMilli(last.SeenAt)) < health.SyncPatience
+	if err != nil || last.Number == 0 || justWorked || f.Tap.Attached {
+		return err
 	}
-	_, p, err := sync.Declarations(c, c.DB, tap.ConnectionID)
-	if err != nil {
-		return nil, err
+	id := f.Tap.ConnectionID
+	if plugins[id] == nil {
+		if _, plugins[id], err = sync.Declarations(c, c.DB, id); err != nil {
+			return err
+		}
 	}
-	if declared := p.Tap(tap.Name); declared == nil || len(declared.TransportOptions) == 0 {
-		return nil, nil
+	if declared := plugins[id].Tap(f.Tap.Name); declared != nil && len(declared.TransportOptions) > 0 {
+		f.SyncEvery = time.Duration(declared.Sync.Every)
+		f.Syncs, err = c.DB.Syncs.List(c, f.Tap.ID)
 	}
-	return c.DB.Syncs.List(c, tap.ID)
+	return err
 }
 
 // setProblems gives the metrics the verdict that status would, on taps that are in the order of their workspaces.
 func (s *Server) setProblems(ctx context.Context, taps []control.Tap, lags [][]Lag) error {
 	s.Metrics.Problems.Reset()
 	s.Metrics.Attention.Reset()
+	removed, err := s.backlogsOfRemoved(ctx, func(control.Tap) bool { return true })
+	if err != nil {
+		return err
+	}
+	for _, tap := range removed {
+		s.setVerdict(tap.Tap, health.Of(health.Facts{Tap: tap.Tap, Removed: true}))
+	}
 	for len(taps) > 0 {
 		n := 1
 		for n < len(taps) && taps[n].Workspace == taps[0].Workspace {
@@ -73,12 +87,16 @@ func (s *Server) setProblems(ctx context.Context, taps []control.Tap, lags [][]L
 			return err
 		}
 		for i, status := range statuses {
-			s.Metrics.Attention.WithLabelValues(taps[i].Label()).Set(float64(min(len(status.Problems), 1)))
-			for _, p := range status.Problems {
-				s.Metrics.Problems.WithLabelValues(taps[i].Label(), string(p.Cause)).Set(1)
-			}
+			s.setVerdict(taps[i], status.Problems)
 		}
 		taps, lags = taps[n:], lags[n:]
 	}
 	return nil
+}
+
+func (s *Server) setVerdict(tap control.Tap, problems []health.Problem) {
+	s.Metrics.Attention.WithLabelValues(tap.Label()).Set(float64(min(len(problems), 1)))
+	for _, p := range problems {
+		s.Metrics.Problems.WithLabelValues(tap.Label(), string(p.Cause)).Set(1)
+	}
 }

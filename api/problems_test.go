@@ -4,10 +4,13 @@ import (
 	"fmt"
 	"net/http"
 	"testing"
+	"time"
 
 	"github.com/taplake/taplake/api"
 	"github.com/taplake/taplake/api/health"
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/stages/derive"
+	"github.com/taplake/taplake/stages/publish"
 	"github.com/taplake/taplake/test/rig"
 )
 
@@ -47,6 +50,30 @@ func TestProblemsLastAsLongAsTheirCausesAndThroughARebuild(t *testing.T) {
 	f.needs(health.LoadShort)
 	f.send(5, false, `{"id": "a", "n": 3}`)
 	f.needs()
+}
+
+func TestALoadKeepsItsTimesThroughLaterRecordsAndARebuild(t *testing.T) {
+	f := newFixture(t)
+	topic := f.applyOrders("", `"shards": 3`).Topic
+	times := func(l api.Load) []time.Time { return []time.Time{*l.BeganAt, *l.LastAt} }
+	want := [][]time.Time{times(f.send(1, false, `{"id": "a"}`, `{"id": "b"}`, `{"id": "c"}`)), times(f.send(2, false))}
+	f.Must(f.Bus.Produce(t.Context(), topic, 0, rig.Message(`{"id": "d"}`)))
+	f.AwaitTaps()
+	replay := call(f, api.ReplayQuarantine, orders)
+	rig.Eventually(t, "the replay is done", func() bool { return call(f, api.GetRebuild, api.ByID{ID: replay.ID}).State == string(control.Cleaned) })
+	rig.Same(t, "the times", [][]time.Time{times(f.awaitLoad(1)), times(f.awaitLoad(2))}, want)
+}
+
+func TestCommitsThatWaitForALaterStageHaveAnAge(t *testing.T) {
+	f := newFixture(t)
+	f.applyOrders(`"owner": {"type": "string", "x-accessOwner": true}`)
+	f.send(1, false, `{"id": "a"}`)
+	f.Stop(derive.Name, publish.Name)
+	call(f, api.EndLoad, api.LoadEnd{LoadPath: loadPath(2), Count: f.produce(2, `{"id": "b"}`)})
+	rig.Eventually(t, "both have a lag in seconds", func() bool {
+		lag := f.status().Lag
+		return len(lag) == 4 && lag[2].Seconds > 0 && lag[3].Seconds > 0
+	})
 }
 
 func TestAHeldLoadOfATapThatDoesNotRunCannotBeConfirmed(t *testing.T) {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"net/http"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/taplake/taplake/api/health"
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/spec/plugin"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/stages/check"
 )
@@ -61,7 +63,9 @@ var Status = Route[TapsRequest, Page[TapStatus]]{
 }
 
 func listStatus(c *Call, in TapsRequest) (Page[TapStatus], error) {
-	all, err := c.backlogsOfRemoved(in.TapFilter)
+	all, err := c.backlogsOfRemoved(c, func(t control.Tap) bool {
+		return t.Workspace == c.Workspace && cmp.Or(in.Connection, t.Connection) == t.Connection && cmp.Or(in.Tap, t.Name) == t.Name
+	})
 	if err != nil {
 		return Page[TapStatus]{}, err
 	}
@@ -111,8 +115,9 @@ func (c *Call) statusesOf(taps []listedTap, lags [][]Lag, standings map[string]c
 		}
 	}
 	err = c.addMirrors(statuses)
+	plugins := map[string]*plugin.Plugin{}
 	for i := 0; i < len(taps) && err == nil; i++ {
-		err = c.judge(&statuses[i], facts[i])
+		err = c.judge(&statuses[i], facts[i], plugins)
 	}
 	return statuses, err
 }
@@ -123,17 +128,17 @@ type listedTap struct {
 	backlog []Lag
 }
 
-// backlogsOfRemoved lists the taps that have left their plugin, and for which records wait.
-func (c *Call) backlogsOfRemoved(f TapFilter) (found []listedTap, err error) {
-	retired, err := c.DB.Taps.Retired(c)
-	ctx, cancel := context.WithTimeout(c, lagTimeout)
+// backlogsOfRemoved lists the picked taps that have left their plugin, and for which records wait.
+func (s *Server) backlogsOfRemoved(ctx context.Context, picked func(control.Tap) bool) (found []listedTap, err error) {
+	retired, err := s.DB.Taps.Retired(ctx)
+	ctx, cancel := context.WithTimeout(ctx, lagTimeout)
 	defer cancel()
 	for _, tap := range retired {
-		if tap.Workspace != c.Workspace || f.Connection != "" && f.Connection != tap.Connection || f.Tap != "" && f.Tap != tap.Name {
+		if !picked(tap) {
 			continue
 		}
 		// Where Kafka does not answer, the other taps' lag says so.
-		if lags, err := check.Lag(ctx, c.Env, tap); err == nil && lags.Check.Records+lags.Merge.Records > 0 {
+		if lags, err := check.Lag(ctx, s.Env, tap); err == nil && lags.Check.Records+lags.Merge.Records > 0 {
 			waiting := lags.Check.Records + lags.Merge.Records
 			found = append(found, listedTap{tap, []Lag{{check.Name, waiting, max(lags.Check.Seconds, lags.Merge.Seconds), lags.Arrived - waiting}}})
 		}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/taplake/taplake/api"
+	"github.com/taplake/taplake/api/health"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/test/rig"
 )
@@ -75,6 +76,7 @@ func TestARemovedTapShowsWhileRecordsWaitForIt(t *testing.T) {
 	f.Must(f.Bus.Produce(t.Context(), topic, 0, rig.Message(`{"id": "a"}`), rig.Message(`{"id": "b"}`)))
 	status := f.status()
 	rig.Same(t, "state and backlog", []any{status.State, status.Lag[0].Records}, []any{"removed", int64(2)})
+	f.needs(health.Removed)
 	rig.Same(t, "taps", len(call(f, api.Status, api.TapsRequest{}).Items), 2)
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/stages/check"
+	"github.com/taplake/taplake/stages/derive"
 	"github.com/taplake/taplake/stages/merge"
 	"github.com/taplake/taplake/stages/plan"
 	"github.com/taplake/taplake/stages/publish"
@@ -212,7 +213,7 @@ func (c *Call) firstBehind(mark *Mark, tap control.Tap) (*Lag, error) {
 		mark.Merged.LoadedAt = clock.Landed
 	}
 	tap.Generation, tap.PlanVersion, tap.CommitSeq = mark.Merged.Generation, mark.Merged.Plan, mark.Merged.Commit
-	for _, f := range laterStages {
+	for _, f := range laterStages(derive.Behind) {
 		if behind, err := f.behind(c, c.Env, tap); behind > 0 || err != nil {
 			return &Lag{Stage: f.stage, Records: behind}, err
 		}

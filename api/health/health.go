@@ -60,8 +60,10 @@ type Facts struct {
 	Backlogs []Backlog
 	Shards   []control.Progress
 	// Syncs is the latest ones, latest first, of a tap that has a source to sync.
-	Syncs    []control.Sync
-	Rebuilds control.Rebuilds
+	Syncs []control.Sync
+	// SyncEvery is 0 for a tap that is synced only on request.
+	SyncEvery time.Duration
+	Rebuilds  control.Rebuilds
 	// Held has all the loads that are, and Loads the latest few, latest first.
 	Held, Loads []control.Load
 	Standing    control.Standing
@@ -71,7 +73,7 @@ type Facts struct {
 	EmbeddingsSince time.Time
 }
 
-// Backlog is what waits for a stage. After merge that is commits, whose Age is not known.
+// Backlog is what waits for a stage. After merge that is commits or, with no Age, a new plan.
 type Backlog struct {
 	Stage               string
 	Waiting, AfterMerge bool
@@ -87,6 +89,8 @@ type Mirror struct {
 const (
 	// patience is how long work may wait before that is a problem.
 	patience = 5 * time.Minute
+	// SyncPatience is the same for a sync.
+	SyncPatience = time.Hour
 	// errorLife is how long an error counts. A stage that still fails notes it again within that time.
 	errorLife = 2 * time.Minute
 	// A tap is quiet after quietPauses times its usual pause.
@@ -137,7 +141,10 @@ func (v *verdict) judgeStages() {
 	}
 	idle := v.age(committedAt) > patience
 	stalled := slices.IndexFunc(v.Backlogs, func(b Backlog) bool {
-		return b.Waiting && idle && (b.Age > patience || b.AfterMerge && committedAt != 0)
+		if b.AfterMerge { // merge commits whether or not that stage keeps up
+			return b.Waiting && (b.Age > patience || idle && committedAt != 0)
+		}
+		return b.Waiting && idle && b.Age > patience // a producer may give its records old times
 	})
 	erred := v.Tap.LastError != "" && !strings.HasPrefix(v.Tap.LastError, sync.Name+": ")
 	switch {
@@ -148,7 +155,11 @@ func (v *verdict) judgeStages() {
 	case erred && (v.age(v.Tap.LastErrorAt) < errorLife || stalled >= 0 && v.Tap.LastErrorAt > committedAt):
 		v.add(Problem{Cause: StageFailing, Critical: stalled >= 0}, 0, "a stage fails, and keeps trying: %s", v.Tap.LastError)
 	case stalled >= 0:
-		v.add(Problem{Cause: Stalled, Critical: true}, committedAt, "work waits for %s, which takes none; see that a %[1]s worker runs", v.Backlogs[stalled].Stage)
+		b, since := v.Backlogs[stalled], committedAt
+		if b.AfterMerge && b.Age > 0 {
+			since = v.Now.Add(-b.Age).UnixMilli()
+		}
+		v.add(Problem{Cause: Stalled, Critical: true}, since, "work waits for %s, which has not taken it in %s; see that a %[1]s worker runs", b.Stage, roughly(patience))
 	}
 }
 
@@ -165,23 +176,25 @@ func (v *verdict) judgeSyncs() {
 	switch {
 	case len(failed) > 0:
 		v.add(Problem{Cause: SyncFailing, Critical: !failed[0].Ended}, failed[len(failed)-1].SeenAt, "its last sync failed: %s", failed[0].Failure)
-	case len(v.Syncs) > 0 && v.Syncs[0].Open() && !running && v.age(v.Syncs[0].RequestedAt) > 12*patience:
+	case len(v.Syncs) > 0 && v.Syncs[0].Open() && !running && v.age(v.Syncs[0].RequestedAt) > SyncPatience:
 		v.add(Problem{Cause: SyncFailing, Critical: true}, v.Syncs[0].RequestedAt, "its sync has waited for over an hour; see that enough sync workers run")
+	case len(v.Syncs) > 0 && v.Syncs[0].State == control.SyncDone && v.SyncEvery > 0 && v.Tap.Running(): // it is the workers that queue the next
+		if due := max(v.Syncs[0].StartedAt+v.SyncEvery.Milliseconds(), v.Syncs[0].SeenAt); v.age(due) > SyncPatience {
+			v.add(Problem{Cause: SyncFailing, Critical: true}, due, "its sync has been due for %s; see that a sync worker runs, as one does in `taplake up`", roughly(v.age(due)))
+		}
 	}
 }
 
 func (v *verdict) judgeRecords() {
-	pulses := make([]control.Pulse, len(v.Shards))
 	var since int64
 	var recent, usual control.Nulling
-	for i, shard := range v.Shards {
-		pulses[i] = shard.Pulse
+	for _, shard := range v.Shards {
 		if at, of := shard.Pulse.NullsSince(); at != 0 && of.Records > recent.Records {
 			since, recent, usual = at, of, shard.Pulse.Usual
 		}
 	}
-	if records, since := control.RefusedInARow(pulses); records > 0 {
-		v.add(Problem{Cause: AllRefused, Critical: true}, since, "all of its latest records were refused (%d); `taplake quarantine list %s` says why", records, v.name)
+	if since := control.RefusedSince(v.Shards); since != 0 {
+		v.add(Problem{Cause: AllRefused, Critical: true}, since, "all of its latest records were refused; `taplake quarantine list %s` says why", v.name)
 	}
 	if since != 0 {
 		v.add(Problem{Cause: LandingNull}, since, "values are landing null in %.0f%% of its latest records, against %.0f%% before; the column _validation says why",
@@ -197,7 +210,8 @@ func (v *verdict) judgeQuiet() {
 		pause := shard.Pulse.UsualPause()
 		lastAt, usual = max(lastAt, shard.Pulse.LastAt), min(cmp.Or(usual, pause), cmp.Or(pause, usual))
 	}
-	waiting := slices.ContainsFunc(v.Backlogs, func(b Backlog) bool { return b.Waiting && !b.AfterMerge })
+	// On a topic that it shares, the messages of other taps may always be on their way.
+	waiting := slices.ContainsFunc(v.Backlogs, func(b Backlog) bool { return b.Waiting && !b.AfterMerge && b.Age > patience })
 	if usual > 0 && v.age(lastAt) > quietPauses*usual && !waiting && len(v.problems) == 0 {
 		v.add(Problem{Cause: Quiet}, lastAt, "no record has come for %s, and its usual pauses are under %s; see to its producer, or disable the tap",
 			roughly(v.age(lastAt)), roughly(2*usual))
@@ -206,13 +220,20 @@ func (v *verdict) judgeQuiet() {
 
 func (v *verdict) judgeRebuilds() {
 	for i, r := range v.Rebuilds {
-		switch outdated := i < len(v.Rebuilds)-1 || r.PlanVersion != 0 && r.PlanVersion < v.Tap.PlanVersion; {
+		replaces := func(later control.Rebuild) bool {
+			return later.Cause != control.CauseAutomatic || r.Cause == control.CauseAutomatic
+		}
+		switch outdated := slices.ContainsFunc(v.Rebuilds[i+1:], replaces) || r.PlanVersion != 0 && r.PlanVersion < v.Tap.PlanVersion; {
 		case r.State == control.PendingApproval:
 			v.add(Problem{Cause: RebuildWaiting, Rebuild: r.ID}, r.CreatedAt, "a rebuild waits for approval; start it with `taplake rebuild approve %s`", r.ID)
 		case r.State == control.Halted:
 			v.add(Problem{Cause: RebuildHalted, Rebuild: r.ID}, r.UpdatedAt, "rebuild %s has halted: %s", r.ID, r.Message)
 		case r.State == control.Failed && !outdated:
-			v.add(Problem{Cause: RebuildFailed, Rebuild: r.ID}, r.UpdatedAt, "rebuild %s failed: %s; `taplake rebuild request %s` tries again", r.ID, r.Message, v.name)
+			again := "apply the plugin again"
+			if r.Cause == control.CauseRequest || r.Replay {
+				again = "ask for it again"
+			}
+			v.add(Problem{Cause: RebuildFailed, Rebuild: r.ID}, r.UpdatedAt, "rebuild %s failed: %s; mend that, and %s", r.ID, r.Message, again)
 		}
 	}
 }

@@ -118,6 +118,14 @@ groups:
           summary: "No record has come to {{ $labels.tap }} for far longer than usual"
           description: "See to its producer, or disable the tap."
 
+      - alert: TaplakeTapRemoved
+        expr: max by (tap) (taplake_tap_problem{cause="removed"}) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Records wait for {{ $labels.tap }}, which has left its plugin"
+          description: "Apply a plugin that has it, or stop its producer and drop it."
+
       - alert: TaplakeAccessClosed
         expr: max by (tap) (taplake_tap_problem{cause="access_closed"}) == 1
         for: 1m

@@ -73,6 +73,7 @@ tests:
       - {series: 'taplake_tap_problem{tap="quiet", cause="quiet"}', values: 1+0x180}
       - {series: 'taplake_tap_problem{tap="access_closed", cause="access_closed"}', values: 1+0x180}
       - {series: 'taplake_tap_problem{tap="kafka_down", cause="kafka_down"}', values: 1+0x180}
+      - {series: 'taplake_tap_problem{tap="removed", cause="removed"}', values: 1+0x180}
       - {series: 'taplake_tap_problem{tap="mended", cause="sync_failing"}', values: 1+0x60}
     alert_rule_test:
       - alertname: TaplakeSyncFailing
@@ -132,6 +133,13 @@ tests:
             exp_annotations:
               summary: No record has come to quiet for far longer than usual
               description: "See to its producer, or disable the tap."
+      - alertname: TaplakeTapRemoved
+        eval_time: 3h
+        exp_alerts:
+          - exp_labels: {severity: warning, tap: removed}
+            exp_annotations:
+              summary: Records wait for removed, which has left its plugin
+              description: "Apply a plugin that has it, or stop its producer and drop it."
       - alertname: TaplakeAccessClosed
         eval_time: 3h
         exp_alerts:

@@ -57,7 +57,7 @@ type Load struct {
 	// EndedAt, ConfirmedAt and DismissedAt are places in the order of arrival, or 0. A rebuild repeats them there.
 	EndedAt, ConfirmedAt, DismissedAt int64
 	CommitSeq                         int64 // the commit that last changed it
-	// FirstTime and LastTime are the load times of its first and its latest message, in Unix microseconds, or 0.
+	// FirstTime and LastTime are the load times of the first and the latest message that named it, in Unix microseconds, or 0.
 	FirstTime, LastTime int64
 	// HeldBecause says why it is or was held, and WouldDelete how many keys a confirmation would delete now.
 	HeldBecause string
@@ -122,13 +122,16 @@ func (s LoadStore) List(ctx context.Context, t Tap, f LoadFilter) ([]Load, error
 	if f.Newest <= 0 {
 		f.Newest = 1<<31 - 1
 	}
+	held := "" // as a parameter it would keep the planner from the index of held loads
+	if f.Held {
+		held = " AND state = 'held'"
+	}
 	parts, err := list(ctx, s.conn, (*Load).targets, `SELECT `+loadColumns+` FROM shard_loads
 		WHERE tap_id = $1 AND generation = $2 AND load_id IN (
-			SELECT DISTINCT load_id FROM shard_loads WHERE tap_id = $1 AND generation = $2
-			AND (load_id = $3 OR $3 <= 0) AND (state = 'held' OR NOT $4) AND (commit_seq > $5 OR $5 = 0)
-			AND (load_id < $7 OR $7 <= 0)
+			SELECT DISTINCT load_id FROM shard_loads WHERE tap_id = $1 AND generation = $2`+held+`
+			AND (load_id = $3 OR $3 <= 0) AND (commit_seq > $4 OR $4 = 0) AND (load_id < $5 OR $5 <= 0)
 			ORDER BY load_id DESC LIMIT $6)
-		ORDER BY load_id DESC`, t.ID, t.Generation, f.ID, f.Held, f.ChangedAfter, f.Newest, f.Before)
+		ORDER BY load_id DESC`, t.ID, t.Generation, f.ID, f.ChangedAfter, f.Before, f.Newest)
 	var loads []Load
 	for len(parts) > 0 {
 		n := 1

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"math"
 	"time"
 )
@@ -15,15 +16,20 @@ type Pulse struct {
 	// Pauses has, for each length from shortestPause on by doubling, the ends of the last two pauses at least that long.
 	Pauses [][2]int64 `json:"pauses,omitempty"`
 
-	// TakenAt is the latest arrival of which some record was not refused. Refused counts the records since, from RefusedAt on.
-	TakenAt   int64 `json:"takenAt"`
-	Refused   int64 `json:"refused,omitempty"`
-	RefusedAt int64 `json:"refusedAt,omitempty"`
+	// TakenAt is the latest arrival of which some record was not refused, and Taken that record's place in the order of arrival.
+	// Refusals has the places of the last few records of the arrivals since, the first of which was at RefusedAt.
+	TakenAt   int64               `json:"takenAt"`
+	Taken     int64               `json:"taken"`
+	Refusals  [leastTelling]int64 `json:"refusals,omitzero"`
+	RefusedAt int64               `json:"refusedAt,omitempty"`
 
-	// Latest is of the latest arrival, Lately of the few records before it, and Usual of all that came while nothing was amiss.
-	Latest  Nulling `json:"latest,omitzero"`
-	Lately  Nulling `json:"lately,omitzero"`
+	// Usual is of the records that came while nothing was amiss. Those of a run with more nulls stay out of it, so that a
+	// rise which takes many small commits to show does not become the habit meanwhile. Such a run is Lately, up to its
+	// last arrival with a null, then the Clean records of the arrivals since, and then the Latest arrival.
 	Usual   Nulling `json:"usual,omitzero"`
+	Lately  Nulling `json:"lately,omitzero"`
+	Clean   float64 `json:"clean,omitempty"`
+	Latest  Nulling `json:"latest,omitzero"`
 	NullsAt int64   `json:"nullsAt,omitempty"` // the first of the arrivals before the latest that were amiss
 }
 
@@ -42,13 +48,29 @@ func (n Nulling) plus(o Nulling, most float64) Nulling {
 	return Nulling{(n.Records + o.Records) * scale, (n.Nulled + o.Nulled) * scale}
 }
 
+// unlike reports whether chance hardly explains n, where the given share of records has such a value. It tests the
+// logarithm of the likelihood ratio.
+func (n Nulling) unlike(share float64) bool {
+	const rarest, telling = 0.001, 12
+	share = min(max(share, rarest), 1-rarest)
+	evidence := func(records, expected float64) float64 {
+		if records <= 0 {
+			return 0
+		}
+		return records * math.Log(records/(expected*n.Records))
+	}
+	return n.Records >= leastTelling && evidence(n.Nulled, share)+evidence(n.Records-n.Nulled, 1-share) >= telling
+}
+
 const (
 	// arrivalMillis covers the microseconds that set the repeats of a key apart within a commit.
 	arrivalMillis = 10
 	// Fewer than leastTelling records show nothing. latelyRecords and usualRecords are how many Lately and Usual stand for.
 	leastTelling  = 3
-	latelyRecords = 10
+	latelyRecords = 1000
 	usualRecords  = 1e6
+	// A share of nearlyAll is never the usual one of a new tap.
+	nearlyAll = 0.9
 
 	shortestPause = 5 * time.Minute
 	pauseLengths  = 16
@@ -58,23 +80,26 @@ const (
 	habitSpan     = 6 * time.Hour
 )
 
-// NoteTaken counts a record that was not refused, with its load time in Unix microseconds.
-func (p *Pulse) NoteTaken(loadedAt int64, nulled bool) {
+// NoteTaken counts a message that was not refused, with its load time in Unix microseconds and its place in the order of arrival.
+func (p *Pulse) NoteTaken(loadedAt, place int64) {
 	p.arrive(loadedAt / 1000)
-	p.TakenAt, p.Refused, p.RefusedAt = p.LastAt, 0, 0
+	p.TakenAt, p.Taken, p.Refusals, p.RefusedAt = p.LastAt, place, [leastTelling]int64{}, 0
+}
+
+// NoteValues follows NoteTaken for a message that has values, as a deletion has not. nulled says that one of them failed the check.
+func (p *Pulse) NoteValues(nulled bool) {
 	if p.Latest.Records++; nulled {
 		p.Latest.Nulled++
 	}
 }
 
-// NoteRefused is NoteTaken for a record that went to quarantine.
-func (p *Pulse) NoteRefused(loadedAt int64) {
+// NoteRefused is NoteTaken for a message that went to quarantine.
+func (p *Pulse) NoteRefused(loadedAt, place int64) {
 	if p.arrive(loadedAt / 1000); p.TakenAt == p.LastAt {
 		return
 	}
-	if p.Refused++; p.Refused == 1 {
-		p.RefusedAt = p.LastAt
-	}
+	copy(p.Refusals[1:], p.Refusals[:])
+	p.Refusals[0], p.RefusedAt = place, cmp.Or(p.RefusedAt, p.LastAt)
 }
 
 func (p *Pulse) arrive(at int64) {
@@ -97,50 +122,63 @@ func (p *Pulse) beginArrival(at int64) {
 		pauses[i] = [2]int64{pauses[i][1], at}
 	}
 	since, recent := p.NullsSince()
-	if p.NullsAt = since; since == 0 {
-		p.Usual = p.Usual.plus(p.Latest, usualRecords)
+	bound := p.tooMany()
+	if p.Usual.Records < latelyRecords { // too few to hold a run against
+		bound = nearlyAll
 	}
-	p.Pauses, p.Lately, p.Latest, p.LastAt = pauses, recent.plus(Nulling{}, latelyRecords), Nulling{}, at
+	switch {
+	case since == 0 && recent.Share() < bound:
+		p.Usual, p.Lately, p.Clean = p.Usual.plus(recent, usualRecords), Nulling{}, 0
+	case p.Latest.Nulled == 0:
+		p.Clean += p.Latest.Records
+	default:
+		p.Lately, p.Clean = recent.plus(Nulling{}, latelyRecords), 0
+	}
+	p.Pauses, p.NullsAt, p.Latest, p.LastAt = pauses, since, Nulling{}, at
+}
+
+// tooMany is the share of records with nulls that is amiss: about twice the usual one.
+func (p *Pulse) tooMany() float64 {
+	const leastRise = 0.02
+	if p.Usual.Records == 0 {
+		return nearlyAll
+	}
+	usual := p.Usual.Share()
+	return usual + min(usual, (1-usual)/2) + leastRise
 }
 
 // NullsSince is the time from which far more records than usual have had values that landed null, or 0.
-// A share that was there from the first arrival on is the usual one, unless it is nearly all.
+// The end of a run counts alone once it is plainly unlike the rest, so the verdict follows a break or a mend at once.
 func (p *Pulse) NullsSince() (since int64, recent Nulling) {
-	if recent = p.Latest; recent.Records < leastTelling {
-		recent = p.Lately.plus(p.Latest, math.Inf(1))
+	recent = Nulling{p.Clean + p.Latest.Records, p.Latest.Nulled}
+	if turned := p.NullsAt != 0 || recent.Share() > p.Lately.Share(); !turned || !recent.unlike(p.Lately.Share()) {
+		recent = p.Lately.plus(recent, math.Inf(1))
 	}
-	const nearlyAll, leastRise = 0.9, 0.02
-	usual, bound := p.Usual.Share(), nearlyAll
-	if p.Usual.Records > 0 {
-		chance := 0.5 / math.Sqrt(max(recent.Records, 1))
-		bound = usual + min(usual, (1-usual)/2) + leastRise + chance
-	}
-	switch {
-	case math.Ceil(recent.Nulled) < leastTelling || recent.Share() < bound:
+	if math.Ceil(recent.Nulled) < leastTelling || recent.Share() < p.tooMany() || !recent.unlike(p.Usual.Share()) {
 		return 0, recent
-	case p.NullsAt != 0:
-		return p.NullsAt, recent
 	}
-	return p.LastAt, recent
+	return cmp.Or(p.NullsAt, p.LastAt), recent
 }
 
-// RefusedInARow counts the records of a tap that have been refused since any shard last took one, if they are enough to tell.
-func RefusedInARow(shards []Pulse) (records, since int64) {
-	var takenAt int64
-	for _, p := range shards {
-		takenAt = max(takenAt, p.TakenAt)
+// RefusedSince is the time from which all of a tap's records have been refused, if they are enough to tell, or 0.
+// Shards commit at times of their own, so it goes by the places of records.
+func RefusedSince(shards []Progress) (since int64) {
+	var taken, takenAt, stored int64
+	for _, s := range shards { // the counts go back to before there was a pulse
+		taken, takenAt, stored = max(taken, s.Pulse.Taken), max(takenAt, s.Pulse.TakenAt), stored+s.Counts.New
 	}
-	for _, p := range shards {
-		if p.Refused > 0 && p.LastAt > takenAt {
-			if records += p.Refused; since == 0 || p.RefusedAt < since {
-				since = p.RefusedAt
+	refused := 0
+	for _, s := range shards {
+		for _, place := range s.Pulse.Refusals {
+			if place > taken {
+				refused, since = refused+1, min(cmp.Or(since, s.Pulse.RefusedAt), s.Pulse.RefusedAt)
 			}
 		}
 	}
-	if records < leastTelling && takenAt != 0 {
-		return 0, 0
+	if refused < leastTelling && taken+stored > 0 {
+		return 0
 	}
-	return records, max(since, takenAt)
+	return max(since, takenAt)
 }
 
 // UsualPause is within half of the longest pause that has lately come twice, so one outage does not become the habit.

@@ -21,11 +21,16 @@ func (s *Shard) decide(ctx context.Context, decisions []batch.Decision) error {
 		}
 		s.dirty, s.urgent = true, true
 		l, err := s.loads.get(ctx, d.Load)
-		switch {
-		case err != nil || d.Verdict == batch.Open:
-		case d.Verdict == batch.Confirmed:
+		if err != nil {
+			return err
+		}
+		l.NoteTime(d.FirstTime)
+		l.NoteTime(d.LastTime)
+		switch d.Verdict {
+		case batch.Open:
+		case batch.Confirmed:
 			err = s.confirm(ctx, l, d.At)
-		case d.Verdict == batch.Dismissed:
+		case batch.Dismissed:
 			s.dismiss(l, d.At)
 		default:
 			err = s.end(ctx, l, d)

@@ -307,10 +307,14 @@ func (s *Shard) take(ctx context.Context, b *batch.Batch, it *item) error {
 
 // notice keeps what the verdict on the tap's health needs of a message.
 func (s *Shard) notice(it *item, l *load) {
-	if l.NoteTime(it.LoadedAt); it.Kind == record.Refused {
-		s.state.Progress.Pulse.NoteRefused(it.LoadedAt)
-	} else {
-		s.state.Progress.Pulse.NoteTaken(it.LoadedAt, it.Nulled)
+	if it.Load == l.ID { // one that names no load goes with the latest, however long ago that ended
+		l.NoteTime(it.LoadedAt)
+	}
+	pulse := &s.state.Progress.Pulse
+	if it.Kind == record.Refused {
+		pulse.NoteRefused(it.LoadedAt, it.Arrival)
+	} else if pulse.NoteTaken(it.LoadedAt, it.Arrival); it.Kind == record.Upsert {
+		pulse.NoteValues(it.Nulled)
 	}
 }
 

@@ -3,6 +3,7 @@ package derive
 import (
 	"context"
 	"maps"
+	"sync"
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/runtime/scope"
@@ -13,6 +14,19 @@ import (
 // while the tap was derived under other annotations, generations or ignored emails, or is stale though it has been synced since.
 // A tap that opens no row and has nothing to do with identity or access is never behind.
 func Behind(ctx context.Context, env *worker.Env, tap control.Tap) (int64, error) {
+	return behindIn(ctx, env, tap, func() (*progress, error) { return readProgress(ctx, env, tap.Workspace, tap.Connection) })
+}
+
+// Meter measures many taps at one moment, with one reading of each workspace. It is safe for concurrent use.
+type Meter struct{ workspaces sync.Map }
+
+// Behind is the function of that name, for a tap that was read before the Meter was first used.
+func (m *Meter) Behind(ctx context.Context, env *worker.Env, tap control.Tap) (int64, error) {
+	read, _ := m.workspaces.LoadOrStore(tap.Workspace, sync.OnceValues(func() (*progress, error) { return readProgress(ctx, env, tap.Workspace) }))
+	return behindIn(ctx, env, tap, read.(func() (*progress, error)))
+}
+
+func behindIn(ctx context.Context, env *worker.Env, tap control.Tap, read func() (*progress, error)) (int64, error) {
 	plan, err := env.Taps.Plan(ctx, tap.ID, tap.PlanVersion)
 	if err != nil {
 		return 0, err
@@ -21,7 +35,7 @@ func Behind(ctx context.Context, env *worker.Env, tap control.Tap) (int64, error
 	if err != nil || cursor.Generation == 0 && !scope.Annotated(plan) && !plan.Access.OneAudience() {
 		return 0, err
 	}
-	p, err := readProgress(ctx, env, tap.Workspace, tap.Connection)
+	p, err := read()
 	if err != nil {
 		return 0, err
 	}

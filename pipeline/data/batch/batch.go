@@ -110,6 +110,8 @@ type Decision struct {
 	HeldBecause string
 	// Received is how many records the load had, if raw may lack some of them.
 	Received int64
+	// FirstTime and LastTime are the load's in the serving generation, or 0. A rebuild is not given its end, nor what raw has lost.
+	FirstTime, LastTime int64
 }
 
 // LoadVerdict is what a Decision says of its load.

@@ -14,7 +14,7 @@ import (
 // thinned says that raw lacks some of their messages.
 func decisionsOf(loads []control.Load, plan *tableplan.Tap, thinned bool) (due []batch.Decision, err error) {
 	for _, l := range slices.Backward(loads) {
-		end := batch.Decision{Load: l.ID, At: l.EndedAt, Verdict: batch.Done}
+		end := batch.Decision{Load: l.ID, At: l.EndedAt, Verdict: batch.Done, FirstTime: l.FirstTime, LastTime: l.LastTime}
 		if end.LoadEnd, err = shard.EndOf(l); err != nil {
 			return nil, err
 		}
