@@ -14,6 +14,7 @@ import (
 	"github.com/taplake/taplake/api/client"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/limits"
+	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/test/rig"
 )
 
@@ -71,7 +72,7 @@ func TestToolsHaveTheRightsOfEachCallsToken(t *testing.T) {
 func TestAnOldClientThatTakesOnlyJSONIsServedAndAPanicEndsOnlyItsCall(t *testing.T) {
 	f := newFixture(t)
 	f.applyOrders("")
-	broken := &api.Server{Env: f.Env, AdminToken: f.Client.Token} // it has no lake to read the catalog from
+	broken := &api.Server{Env: f.Env, AdminToken: f.Client.Token, Lake: &iceberg.Lake{}} // a lake with no database
 	for message, want := range map[string]string{
 		`"initialize", "params": {"protocolVersion": "2024-11-05", "capabilities": {}, "clientInfo": {"name": "old", "version": "1"}}`: `"protocolVersion":"2024-11-05"`,
 		`"tools/list"`: "describe_table",

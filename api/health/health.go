@@ -12,6 +12,7 @@ import (
 
 	"github.com/taplake/taplake/api/access"
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/stages/sync"
 )
 
@@ -175,7 +176,7 @@ func (v *verdict) judgeSyncs() {
 	running := slices.ContainsFunc(v.Syncs, func(s control.Sync) bool { return s.State == control.SyncRunning && v.age(s.SeenAt) < patience })
 	switch {
 	case len(failed) > 0:
-		v.add(Problem{Cause: SyncFailing, Critical: !failed[0].Ended}, failed[len(failed)-1].SeenAt, "its last sync failed: %s", failed[0].Failure)
+		v.add(Problem{Cause: SyncFailing, Critical: !failed[0].Ended}, failed[len(failed)-1].SeenAt, "its last sync failed: %s; mend that, and run `taplake sync %s`", failed[0].Failure, v.name)
 	case len(v.Syncs) > 0 && v.Syncs[0].Open() && !running && v.age(v.Syncs[0].RequestedAt) > SyncPatience:
 		v.add(Problem{Cause: SyncFailing, Critical: true}, v.Syncs[0].RequestedAt, "its sync has waited for over an hour; see that enough sync workers run")
 	case len(v.Syncs) > 0 && v.Syncs[0].State == control.SyncDone && v.SyncEvery > 0 && v.Tap.Running(): // it is the workers that queue the next
@@ -197,8 +198,8 @@ func (v *verdict) judgeRecords() {
 		v.add(Problem{Cause: AllRefused, Critical: true}, since, "all of its latest records were refused; `taplake quarantine list %s` says why", v.name)
 	}
 	if since != 0 {
-		v.add(Problem{Cause: LandingNull}, since, "values are landing null in %.0f%% of its latest records, against %.0f%% before; the column _validation says why",
-			100*recent.Share(), 100*usual.Share())
+		v.add(Problem{Cause: LandingNull}, since, "values are landing null in %.0f%% of its latest records, against %.0f%% before; the column %s says why",
+			100*recent.Share(), 100*usual.Share(), tableplan.ValidationColumn)
 	}
 }
 

@@ -120,17 +120,17 @@ func TestTheVerdict(t *testing.T) {
 		"one that has missed two days":    {records(every(day, 20*day, 3*day)...), health.Quiet},
 		"a backfill, which made no habit": {records(every(time.Second, day+time.Hour, day)...), ""},
 
-		"records that no worker takes":        {backlog(health.Backlog{Waiting: true, Age: time.Hour}, time.Hour), health.Stalled},
-		"old records that are being merged":   {backlog(health.Backlog{Waiting: true, Age: day}, time.Second), ""},
-		"commits that no worker takes":        {backlog(health.Backlog{Waiting: true, AfterMerge: true}, time.Hour), health.Stalled},
+		"records that no worker takes":         {backlog(health.Backlog{Waiting: true, Age: time.Hour}, time.Hour), health.Stalled},
+		"old records that are being merged":    {backlog(health.Backlog{Waiting: true, Age: day}, time.Second), ""},
+		"commits that no worker takes":         {backlog(health.Backlog{Waiting: true, AfterMerge: true}, time.Hour), health.Stalled},
 		"those of a tap that keeps committing": {backlog(health.Backlog{Waiting: true, AfterMerge: true, Age: time.Hour}, time.Second), health.Stalled},
-		"a stage that fails":                  {facts{Tap: control.Tap{LastError: "merge: no", LastErrorAt: ago(time.Second)}}, health.StageFailing},
-		"one that got over it":                {facts{Tap: control.Tap{LastError: "merge: no", LastErrorAt: ago(time.Hour)}}, ""},
-		"access that is nearly stale":         {facts{Standing: control.Standing{FreshAt: ago(day), ExpiresAt: ago(-time.Hour)}}, health.AccessGoing},
-		"access that is stale":                {facts{Standing: control.Standing{FreshAt: ago(day), ExpiresAt: ago(time.Hour)}}, health.AccessClosed},
-		"a mirror that lags":                  {facts{Mirrors: []health.Mirror{{Lag: time.Hour}}}, health.MirrorLagging},
-		"one that leaves the tap out":         {facts{Mirrors: []health.Mirror{{Problem: "left out"}}}, ""},
-		"an embeddings endpoint that is down": {facts{Embeddings: "503", EmbeddingsSince: now.Add(-time.Hour)}, health.EmbeddingsStuck},
+		"a stage that fails":                   {facts{Tap: control.Tap{LastError: "merge: no", LastErrorAt: ago(time.Second)}}, health.StageFailing},
+		"one that got over it":                 {facts{Tap: control.Tap{LastError: "merge: no", LastErrorAt: ago(time.Hour)}}, ""},
+		"access that is nearly stale":          {facts{Standing: control.Standing{FreshAt: ago(day), ExpiresAt: ago(-time.Hour)}}, health.AccessGoing},
+		"access that is stale":                 {facts{Standing: control.Standing{FreshAt: ago(day), ExpiresAt: ago(time.Hour)}}, health.AccessClosed},
+		"a mirror that lags":                   {facts{Mirrors: []health.Mirror{{Lag: time.Hour}}}, health.MirrorLagging},
+		"one that leaves the tap out":          {facts{Mirrors: []health.Mirror{{Problem: "left out"}}}, ""},
+		"an embeddings endpoint that is down":  {facts{Embeddings: "503", EmbeddingsSince: now.Add(-time.Hour)}, health.EmbeddingsStuck},
 	} {
 		f := c.facts
 		f.Now, f.Tap.Enabled, f.Backlogs = now, true, append(f.Backlogs, health.Backlog{})

@@ -108,7 +108,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Values of {{ $labels.tap }} have started to land null"
-          description: "Its source may have changed a field. The column _validation says which."
+          description: "Its source may have changed a field. The column _parable_validation says which."
 
       - alert: TaplakeQuiet
         expr: max by (tap) (taplake_tap_problem{cause="quiet"}) == 1

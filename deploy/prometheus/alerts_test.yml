@@ -125,7 +125,7 @@ tests:
           - exp_labels: {severity: warning, tap: landing_null}
             exp_annotations:
               summary: Values of landing_null have started to land null
-              description: "Its source may have changed a field. The column _validation says which."
+              description: "Its source may have changed a field. The column _parable_validation says which."
       - alertname: TaplakeQuiet
         eval_time: 3h
         exp_alerts:
