@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/taplake/taplake/pipeline/control"
+	"github.com/taplake/taplake/pipeline/limits"
 )
 
 // AuditEntry is one change that someone made.
@@ -33,6 +34,7 @@ type AuditRequest struct {
 	Paging
 	Since         string `query:"since" json:"-" doc:"Only entries from this RFC 3339 time on"`
 	AllWorkspaces bool   `query:"allWorkspaces" json:"-" doc:"Those of every workspace, dropped ones too. Needs a token that spans all"`
+	NewestFirst   bool   `query:"newestFirst" json:"-" doc:"List them in the other order"`
 }
 
 // ListAudit reads the audit log. No route changes it.
@@ -58,6 +60,9 @@ func listAudit(c *Call, in AuditRequest) (page Page[AuditEntry], err error) {
 		}
 		filter.AfterAt = since.UnixMicro()
 	}
+	if in.NewestFirst {
+		return c.newestEntries(in.Paging, filter)
+	}
 	at, id, _ := strings.Cut(after, " ")
 	if micros, err := strconv.ParseInt(at, 16, 64); err == nil && storable(id) && micros >= filter.AfterAt {
 		filter.AfterAt, filter.AfterID = micros, id
@@ -67,6 +72,23 @@ func listAudit(c *Call, in AuditRequest) (page Page[AuditEntry], err error) {
 		return page, err
 	}
 	return pageOf(in.Paging, mapped(stored, auditEntryOf), func(e AuditEntry) string { return fmt.Sprintf("%016x %s", e.At.UnixMicro(), e.ID) })
+}
+
+// newestEntries reads through the log in parts, and keeps only a page of it.
+func (c *Call) newestEntries(paging Paging, filter control.AuditFilter) (Page[AuditEntry], error) {
+	page, err := newPageBuilder(paging, func(e AuditEntry) string { return latestFirst(e.At.UnixMicro()) + e.ID })
+	for filter.Limit = limits.PageItems; err == nil; {
+		var stored []control.AuditEntry
+		stored, err = c.DB.Audit.List(c, filter)
+		for _, e := range stored {
+			page.offer(auditEntryOf(e))
+			filter.AfterAt, filter.AfterID = e.At, e.ID
+		}
+		if err == nil && len(stored) < filter.Limit {
+			return page.page()
+		}
+	}
+	return Page[AuditEntry]{}, err
 }
 
 func auditEntryOf(e control.AuditEntry) AuditEntry {

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"math"
@@ -29,11 +30,29 @@ type Load struct {
 	WouldDelete int64             `json:"wouldDelete" doc:"While it is held, the rows that confirming it would delete"`
 	BeganAt     *time.Time        `json:"beganAt" doc:"When its first message was merged. Null if that is not known"`
 	LastAt      *time.Time        `json:"lastAt" doc:"When its latest was, which is its end if it has one"`
+	Ruling      control.Ruling    `json:"ruling,omitempty" doc:"While it is held: confirmed, dismissed or superseded, if that is decided and merge has yet to carry it out"`
 	control.Counts
 }
 
 func loadOf(l control.Load) Load {
-	return Load{l.ID, l.State, l.Full, l.Keyless, l.HeldBecause, l.WouldDelete, timeOf(l.FirstTime / 1000), timeOf(l.LastTime / 1000), l.Counts}
+	return Load{l.ID, l.State, l.Full, l.Keyless, l.HeldBecause, l.WouldDelete, timeOf(l.FirstTime / 1000), timeOf(l.LastTime / 1000), "", l.Counts}
+}
+
+// addRulings gives held loads the rulings that some shard has yet to carry out.
+func (c *Call) addRulings(tap control.Tap, loads []Load) error {
+	if !slices.ContainsFunc(loads, func(l Load) bool { return l.State == control.LoadHeld }) {
+		return nil
+	}
+	for shard := range tap.Shards {
+		rulings, err := c.DB.Loads.Ruled(c, tap.ID, tap.Generation, shard)
+		if err != nil {
+			return err
+		}
+		for i := range loads {
+			loads[i].Ruling = cmp.Or(loads[i].Ruling, rulings[loads[i].Load])
+		}
+	}
+	return nil
 }
 
 // LoadWait is a wait for a load that has ended.
@@ -78,7 +97,9 @@ func (c *Call) findLoad(tap control.Tap, id int64) (Load, error) {
 	if id <= 0 || len(loads) == 0 {
 		return Load{}, NotFound("%s.%s has no load %d", tap.Connection, tap.Name, id)
 	}
-	return loadOf(loads[0]), nil
+	found := mapped(loads, loadOf)
+	err = c.addRulings(tap, found)
+	return found[0], err
 }
 
 func ruleOnLoad(action string, ruling control.Ruling) func(*Call, control.Tap, LoadPath) (Load, error) {
@@ -90,7 +111,10 @@ func ruleOnLoad(action string, ruling control.Ruling) func(*Call, control.Tap, L
 		if load.State != control.LoadHeld {
 			return load, Conflict("load %d of %s is %s, not held; `taplake status` lists the held loads", in.Load, in.TapPath, load.State)
 		}
-		if !tap.Running() { // the ruling would be carried out whenever it runs again
+		if load.Ruling == ruling { // the caller may not have had the first reply
+			return load, nil
+		}
+		if load.Ruling == "" && !tap.Running() { // the ruling would be carried out whenever it runs again
 			return load, Conflict("%s is %s, so load %d stays held; run this again once the tap runs", in.TapPath, stateOf(tap), in.Load)
 		}
 		act := tap.Act(action, fmt.Sprintf("load %d, which was held with %d rows to delete", in.Load, load.WouldDelete))
@@ -105,6 +129,7 @@ func ruleOnLoad(action string, ruling control.Ruling) func(*Call, control.Tap, L
 			return load, err
 		}
 		c.Notices.Send(c, worker.Notice{Kind: worker.Confirmed, TapID: tap.ID})
+		load.Ruling = ruling
 		return load, nil
 	}
 }
@@ -154,7 +179,11 @@ func listLoads(c *Call, tap control.Tap, in LoadsRequest) (page Page[Load], err 
 	if err != nil {
 		return page, err
 	}
-	return pageOf(in.Paging, mapped(stored, loadOf), func(l Load) string { return fmt.Sprintf("%016x", math.MaxInt64-l.Load) })
+	loads := mapped(stored, loadOf)
+	if err := c.addRulings(tap, loads); err != nil {
+		return page, err
+	}
+	return pageOf(in.Paging, loads, func(l Load) string { return fmt.Sprintf("%016x", math.MaxInt64-l.Load) })
 }
 
 // nulledRows counts, by table, the current rows of a load that have a reason. Publish must be done with

@@ -28,6 +28,13 @@ func (c *Call) judge(s *TapStatus, f health.Facts, plugins map[string]*plugin.Pl
 	if e := s.Embeddings; e != nil && e.FailingSince != nil {
 		f.Embeddings, f.EmbeddingsSince = e.Problem, *e.FailingSince
 	}
+	if err := c.addRulings(f.Tap, s.HeldLoads); err != nil {
+		return err
+	}
+	f.Rulings = map[int64]control.Ruling{}
+	for _, load := range s.HeldLoads {
+		f.Rulings[load.Load] = load.Ruling
+	}
 	if f.Rebuilds, err = c.DB.Rebuilds.OfTap(c, f.Tap.ID); err != nil {
 		return err
 	}

@@ -64,7 +64,7 @@ func (l Load) forReader() any { return Load{Load: l.Load, State: l.State, Full: 
 
 func (r Rebuild) forReader() any {
 	return Rebuild{
-		ID: r.ID, Connection: r.Connection, Tap: r.Tap, TapID: r.TapID, State: r.State, Cause: r.Cause, Reasons: slices.DeleteFunc(slices.Clone(r.Reasons), planner.NamesFollowed),
+		ID: r.ID, Connection: r.Connection, Tap: r.Tap, TapID: r.TapID, State: r.State, Cause: r.Cause, Replay: r.Replay, Reasons: slices.DeleteFunc(slices.Clone(r.Reasons), planner.NamesFollowed),
 		RebuildTableIDs: r.RebuildTableIDs, ClassificationHash: r.ClassificationHash, NotBefore: r.NotBefore, SupersededByID: r.SupersededByID,
 		Message: withoutDetail(r.Message), AcceptLoss: r.AcceptLoss, Losses: []control.Loss{}, CreatedAt: r.CreatedAt, UpdatedAt: r.UpdatedAt,
 	}

@@ -28,6 +28,7 @@ type Rebuild struct {
 	TapID              string         `json:"tapId"`
 	State              string         `json:"state"`
 	Cause              string         `json:"cause" doc:"change, request or automatic"`
+	Replay             bool           `json:"replay" doc:"It checks the refused records again"`
 	Reasons            []string       `json:"reasons"`
 	RebuildTableIDs    []string       `json:"rebuildTableIds" doc:"The names of the tables whose class called for it. Every table of the tap is written"`
 	ClassificationHash string         `json:"classificationHash"`
@@ -46,7 +47,7 @@ type Rebuild struct {
 
 func rebuildOf(r control.Rebuild) Rebuild {
 	out := Rebuild{
-		ID: r.ID, Connection: r.Connection, Tap: r.Tap, TapID: r.TapID, State: string(r.State), Cause: string(r.Cause),
+		ID: r.ID, Connection: r.Connection, Tap: r.Tap, TapID: r.TapID, State: string(r.State), Cause: string(r.Cause), Replay: r.Replay,
 		Reasons: append([]string{}, r.Reasons...), RebuildTableIDs: append([]string{}, r.Tables...), ClassificationHash: r.Hash,
 		Message: r.Message, Replayed: r.Replayed, Total: r.Total,
 		AcceptLoss: r.AcceptLoss, Losses: append([]control.Loss{}, r.Outcome.Losses...), Landed: r.Outcome.Landed, Refused: r.Outcome.Refused,

@@ -48,6 +48,7 @@ type Server struct {
 	endpoints []Endpoint
 	scraping  sync.Mutex
 	verifying sync.Mutex
+	comparing sync.Mutex
 	columns   sync.Map // a *pastColumns for each tap's ID
 	sizes     access.Sizes
 }
@@ -176,7 +177,7 @@ var routes = []route{
 	ListCatalogTables, ListCatalogColumns, ListCatalogForeignKeys, ListCatalogLoads, ListCatalogQuality, SearchCatalog, SearchRows,
 	RunQuery, CheckAccess, ListOpeners, ListPeople, GetPerson, ListIgnored, IgnoreEmails, UnignoreEmails, ConnectTrino, TrinoRules,
 	AddMirror, ListMirrors, GetMirror, RemoveMirror,
-	Status, AwaitTaps, ListQuarantine, ReplayQuarantine,
+	Status, AwaitTaps, ListQuarantine, ReplayQuarantine, ListFailingRows,
 	ListRebuilds, GetRebuild, CompareRebuild, ApproveRebuild, DeclineRebuild, AbortRebuild, AwaitRebuild, RequestRebuild, ScaleTap,
 	EraseKeys, ErasePerson, GetTapKey, ListErasures, GetErasure, AwaitErasure, ForgetKeys, ForgetErasure,
 	UndoMessages, ListUndos, RevertUndo, AwaitUndo,

@@ -357,6 +357,7 @@ type TapPlan struct {
 type Comparison struct {
 	Before TapPlan `json:"before" doc:"The plan that serves now"`
 	After  TapPlan `json:"after" doc:"Each table has its class and reasons. One that goes away has no columns"`
+	Stakes []Stake `json:"stakes" doc:"What it loses or may lose, as far as the plans tell"`
 }
 
 // GetTapPlan reads the plan that serves.
@@ -413,5 +414,6 @@ func (c *Call) compare(tx control.Store, r control.Rebuild) (Comparison, error) 
 	return Comparison{
 		Before: TapPlan{planner.ReportTap(before), before.Shards},
 		After:  TapPlan{planner.ReportTap(after).With(planner.Classify(before, after)), after.Shards},
+		Stakes: stakesOf(before, after),
 	}, nil
 }

@@ -67,8 +67,10 @@ type Facts struct {
 	Rebuilds  control.Rebuilds
 	// Held has all the loads that are, and Loads the latest few, latest first.
 	Held, Loads []control.Load
-	Standing    control.Standing
-	Mirrors     []Mirror
+	// Rulings has what was decided for held loads, which merge has yet to carry out.
+	Rulings  map[int64]control.Ruling
+	Standing control.Standing
+	Mirrors  []Mirror
 	// Embeddings is why the endpoint has failed since EmbeddingsSince.
 	Embeddings      string
 	EmbeddingsSince time.Time
@@ -241,7 +243,11 @@ func (v *verdict) judgeRebuilds() {
 
 func (v *verdict) judgeLoads() {
 	for _, l := range v.Held {
-		v.add(Problem{Cause: LoadHeld, Load: l.ID}, l.LastTime/1000, "%s", HeldAdvice(v.name, l.ID, l.HeldBecause, l.WouldDelete))
+		advice := HeldAdvice(v.name, l.ID, l.HeldBecause, l.WouldDelete)
+		if ruling := v.Rulings[l.ID]; ruling != "" {
+			advice = fmt.Sprintf("the full load %d is %s, which takes effect once the tap runs and merge gets to it", l.ID, ruling)
+		}
+		v.add(Problem{Cause: LoadHeld, Load: l.ID}, l.LastTime/1000, "%s", advice)
 	}
 	if at := slices.IndexFunc(v.Loads, func(l control.Load) bool { return l.State != control.LoadOpen }); at >= 0 && v.Loads[at].State == control.LoadShort {
 		l := v.Loads[at]

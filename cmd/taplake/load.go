@@ -44,10 +44,11 @@ func rulingCommand(to *connect.Target, route api.Route[api.LoadPath, api.Load], 
 	})
 	command.RunE = to.OnTap(func(ctx context.Context, c *client.Client, tap api.TapPath) error {
 		load := api.LoadPath{TapPath: tap, Load: number}
-		if _, err := client.Call(ctx, c, route, load); err != nil {
+		ruled, err := client.Call(ctx, c, route, load)
+		if err != nil {
 			return err
 		}
-		return follow.Load(ctx, c, load)
+		return follow.Ruling(ctx, c, load, ruled.Ruling)
 	})
 	return command
 }

@@ -78,6 +78,7 @@ that needs no approval, so it takes about as long as the tap's first load.`,
 				return err
 			}
 			if r.Refused > 0 {
+				defer follow.PendingChange(ctx, c, r)
 				defer output.Note("`taplake quarantine list %s` shows those still refused.", tap)
 			}
 			return output.Line("%s: %d landed, %d still refused", tap, r.Landed, r.Refused)

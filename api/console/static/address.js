@@ -1,8 +1,9 @@
-// The console's own addresses, such as #/taps/shop/orders/quarantine?reason=malformed.
+// The console's own addresses, such as #/taps/shop/orders/quarantine?workspace=default&reason=malformed.
 
 /** @import {Query} from "./http.js" */
 /** @import {TapName} from "./types.js" */
 import { queryText } from "./http.js";
+import { session } from "./session.js";
 
 /**
  * One showing of a page.
@@ -12,8 +13,9 @@ import { queryText } from "./http.js";
  * @property {AbortSignal} left Is aborted when the user goes on.
  */
 
-/** @param {string[]} path @param {Query} [query] */
-export const address = (path, query = {}) => `#/${path.map(encodeURIComponent).join("/")}${queryText(query)}`;
+/** It is in the present workspace, unless the query names another. @param {string[]} path @param {Query} [query] */
+export const address = (path, query = {}) =>
+  `#/${path.map(encodeURIComponent).join("/")}${queryText({ workspace: session.workspace, ...query })}`;
 
 /** @param {TapName} name @param {string} [view] @param {Query} [query] */
 export const tapAddress = (name, view = "tables", query) => address(["taps", name.connection, name.tap, view], query);
@@ -41,6 +43,18 @@ export function currentVisit(left) {
   const [path = "", ...query] = location.hash.slice("#/".length).split("?");
   const params = new URLSearchParams(query.join("?"));
   return { path: path.split("/").map(decode), param: (name) => params.get(name) ?? "", left };
+}
+
+/** Makes the address in the bar fit to pass on. @param {string} home The section for an address that names none. */
+export function completeAddress(home) {
+  const [path = "", ...query] = location.hash.slice("#/".length).split("?");
+  const params = Object.fromEntries(new URLSearchParams(query.join("?")));
+  if (!path || !params.workspace)
+    history.replaceState(
+      null,
+      "",
+      address((path || home).split("/").map(decode), { ...params, workspace: params.workspace || session.workspace }),
+    );
 }
 
 /** Draws the page again, from fresh data. */

@@ -1,7 +1,7 @@
 // Every route that the console calls.
 
 /** @import * as t from "./types.js" */
-import { get, getAll, post } from "./http.js";
+import { get, getAll, post, remove } from "./http.js";
 
 const REBUILDS = "tenant-connector-taps/provider-pool-rebuilds";
 
@@ -11,8 +11,8 @@ const tapPath = (name) => `connections/${encodeURIComponent(name.connection)}/ta
 /** @param {string} id */
 const rebuildPath = (id) => `${REBUILDS}/${encodeURIComponent(id)}`;
 
-/** @type {(token: string) => Promise<t.Token>} */
-export const describeToken = (token) => post("tokens/describe", { token });
+/** @type {(token: string, signal: AbortSignal) => Promise<t.Token>} */
+export const describeToken = (token, signal) => post("tokens/describe", { token }, signal);
 
 /** @type {(only?: t.TapName) => Promise<t.TapStatus[]>} */
 export const status = (only) => getAll("status", { connection: only?.connection, tap: only?.tap });
@@ -31,14 +31,20 @@ export const confirmLoad = (tap, load) => post(`${tapPath(tap)}/loads/${load}/co
 /** @type {(tap: t.TapName, load: string) => Promise<t.Load>} */
 export const dismissLoad = (tap, load) => post(`${tapPath(tap)}/loads/${load}/dismiss`);
 
-/** Waits a few seconds at most. @type {(tap: t.TapName, load: string) => Promise<unknown>} */
-export const awaitLoad = (tap, load) => post(`${tapPath(tap)}/loads/${load}/wait`);
+/** @type {(tap: t.TapName) => Promise<t.Sync[]>} */
+export const syncs = ({ connection, tap }) => getAll("syncs", { connection, tap });
+
+/** @type {(tap: t.TapName) => Promise<unknown>} */
+export const requestSync = ({ connection, tap }) => post("syncs", { connection, tap });
 
 /** @type {(schema: string) => Promise<t.CatalogTable[]>} */
 export const catalogTables = (schema) => getAll("catalog/tables", { schema });
 
-/** @type {(schema: string, table: string) => Promise<t.Quality[]>} */
-export const quality = (schema, table) => getAll("catalog/quality", { schema, table });
+/** @type {(schema: string) => Promise<t.Quality[]>} */
+export const quality = (schema) => getAll("catalog/quality", { schema, limit: 1000 });
+
+/** @type {(tap: t.TapName, check: {table: string, column: string, check: string}, cursor: string) => Promise<t.Page<t.FailingRow>>} */
+export const failingRows = (tap, check, cursor) => get(`${tapPath(tap)}/failing-rows`, { ...check, cursor, limit: 50 });
 
 /** @type {(tap: t.TapName, reason: string, cursor: string) => Promise<t.Page<t.Refused>>} */
 export const quarantine = (tap, reason, cursor) => get(`${tapPath(tap)}/quarantine`, { reason, cursor, limit: 25 });
@@ -50,7 +56,7 @@ export const replay = (tap) => post(`${tapPath(tap)}/quarantine/replay`);
 export const rebuilds = (cursor) => get(REBUILDS, { automatic: true, cursor });
 
 /** @type {() => Promise<t.Rebuild[]>} */
-export const pendingRebuilds = () => getAll(REBUILDS, { state: "PENDING_APPROVAL,HALTED" });
+export const unfinishedRebuilds = () => getAll(REBUILDS, { state: "PENDING_APPROVAL,HALTED,APPROVED,BUILDING,READY" });
 
 /** @type {(id: string) => Promise<t.Rebuild>} */
 export const rebuild = (id) => get(rebuildPath(id));
@@ -67,6 +73,44 @@ export const decline = (id, reason) => post(`${rebuildPath(id)}/decline`, { reas
 
 /** @type {(id: string) => Promise<t.Rebuild>} */
 export const abort = (id) => post(`${rebuildPath(id)}/abort`);
+
+// Without confirm, the routes of undos and erasures only say what they would do.
+
+/** @type {(tap: t.TapName, cursor: string) => Promise<t.Page<t.Undo>>} */
+export const undos = ({ connection, tap }, cursor) => get("undos", { connection, tap, cursor, limit: 20 });
+
+/** @type {(tap: t.TapName, selector: t.Selector, confirm: boolean) => Promise<t.UndoReply>} */
+export const undo = (tap, selector, confirm) => post(`${tapPath(tap)}/undos`, { ...selector, confirm });
+
+/** @type {(id: string, confirm: boolean) => Promise<t.UndoReply>} */
+export const revertUndo = (id, confirm) => post(`undos/${id}/revert`, { confirm });
+
+/** @type {(cursor: string) => Promise<t.Page<t.Erasure>>} */
+export const erasures = (cursor) => get("erasures", { cursor, limit: 10 });
+
+/** @type {(tap: t.TapName, keys: string[], confirm: boolean) => Promise<t.Erased>} */
+export const eraseKeys = (tap, keys, confirm) => post(`${tapPath(tap)}/erasures`, { keys, confirm });
+
+/** @type {(email: string, confirm: boolean) => Promise<t.Erased>} */
+export const erasePerson = (email, confirm) => post("erasures", { email, confirm });
+
+/** @type {(tap: t.TapName, keys: string[], confirm: boolean) => Promise<t.Forgotten>} */
+export const forgetKeys = (tap, keys, confirm) => post(`${tapPath(tap)}/erasures/forget`, { keys, confirm });
+
+/** @type {(id: string, confirm: boolean) => Promise<t.Forgotten>} */
+export const forgetErasure = (id, confirm) => post(`erasures/${id}/forget`, { confirm });
+
+/** @type {() => Promise<t.Mirror[]>} */
+export const mirrors = () => getAll("mirrors");
+
+/** @type {(name: string, target: t.MirrorTarget) => Promise<t.Mirror>} */
+export const addMirror = (name, target) => post("mirrors", { name, ...target });
+
+/** @type {(name: string, abandon: boolean) => Promise<t.Mirror>} */
+export const removeMirror = (name, abandon) => remove(`mirrors/${encodeURIComponent(name)}`, { abandon });
+
+/** @type {(since: string, allWorkspaces: boolean, cursor: string) => Promise<t.Page<t.AuditEntry>>} */
+export const audit = (since, allWorkspaces, cursor) => get("audit", { since, allWorkspaces, cursor, newestFirst: true, limit: 50 });
 
 /** @type {(text: string, as: string, catalog: boolean, limit: number) => Promise<t.Hits>} */
 export const search = (text, as, catalog, limit) =>

@@ -7,6 +7,15 @@
 /** @param {Content[]} content */
 const nodes = (content) => content.flat(2).filter((leaf) => leaf !== false && leaf !== null && leaf !== undefined);
 
+/** The listeners of each element, by their attributes' names. Patch swaps them. @type {WeakMap<Element, Attributes>} */
+const listeners = new WeakMap();
+
+/** @param {Element} element @param {Event} event */
+function dispatch(element, event) {
+  const listener = listeners.get(element)?.[`on${event.type}`];
+  if (typeof listener === "function") listener(event);
+}
+
 /**
  * @template {Element} E
  * @param {E} element
@@ -15,8 +24,10 @@ const nodes = (content) => content.flat(2).filter((leaf) => leaf !== false && le
  */
 function build(element, attributes, content) {
   for (const [name, value] of Object.entries(attributes)) {
-    if (typeof value === "function") element.addEventListener(name.slice("on".length), value);
-    else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? "" : String(value));
+    if (typeof value === "function") {
+      listeners.set(element, attributes);
+      element.addEventListener(name.slice("on".length), (event) => dispatch(element, event));
+    } else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? "" : String(value));
   }
   element.append(...nodes(content));
   return element;
@@ -45,7 +56,7 @@ export const fill = (element, ...content) => element.replaceChildren(...nodes(co
 
 /**
  * Is fill for content that is drawn again and again. It touches only what differs, so that focus,
- * selection and scrolling stay. A kept element keeps its old listeners.
+ * selection and scrolling stay. A kept element takes the new one's listeners, so a button acts on what is shown.
  * @param {Element} element
  * @param {Content[]} content
  */
@@ -53,11 +64,13 @@ export const patch = (element, ...content) => patchChildren(element, h("div", {}
 
 /** @param {Element} shown @param {Element} wanted */
 function patchChildren(shown, wanted) {
+  listeners.set(shown, listeners.get(wanted) ?? {});
   const before = [...shown.childNodes];
   const after = [...wanted.childNodes];
   for (const surplus of before.slice(after.length)) surplus.remove();
   for (const [i, next] of after.entries()) {
     const old = before[i];
+    if (old instanceof HTMLDetailsElement && next instanceof HTMLDetailsElement) next.open = old.open;
     if (!old) shown.append(next);
     else if (old instanceof Element && next instanceof Element && old.cloneNode().isEqualNode(next.cloneNode())) patchChildren(old, next);
     else if (!old.isEqualNode(next)) old.replaceWith(next);

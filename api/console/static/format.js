@@ -35,7 +35,13 @@ export function ago(time) {
 }
 
 /** @param {string} time */
-export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "short" });
+export const moment = (time) => new Date(time).toLocaleString(undefined, { dateStyle: "medium", timeStyle: "medium" });
+
+/** The time of day, with the date if that is not today. @param {number} millis */
+export function clock(millis) {
+  const time = new Date(millis);
+  return time.toDateString() === new Date().toDateString() ? time.toLocaleTimeString() : moment(time.toJSON());
+}
 
 /** Turns PENDING_APPROVAL into Pending approval. @param {string} code */
 export const words = (code) => code.charAt(0).toUpperCase() + code.slice(1).toLowerCase().replaceAll("_", " ");

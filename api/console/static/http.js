@@ -28,29 +28,49 @@ export function queryText(query) {
  */
 const exactLoads = (key, value, context) => (key === "load" && typeof value === "number" ? (context?.source ?? String(value)) : value);
 
+/** Puts a whole number of any size into a body. @param {string} digits @returns {unknown} */
+export const exact = (digits) =>
+  Number.isSafeInteger(Number(digits)) ? Number(digits) : Reflect.get(JSON, "rawJSON")(String(BigInt(digits)));
+
+let reads = new AbortController();
+
+/** Gives up the reads of a page that was left. A browser has only six connections to a server, and slow reads would hold them. */
+export function abandonReads() {
+  reads.abort();
+  reads = new AbortController();
+}
+
+/** @returns {never} */
+function unanswered() {
+  throw new Failure(0, "The server does not answer. Check that it runs, and that this machine can reach it.");
+}
+
 /**
  * @template T
  * @param {string} method
  * @param {string} path
  * @param {object} [body]
+ * @param {AbortSignal} [signal]
  * @returns {Promise<T>}
  */
-async function call(method, path, body) {
-  const headers = { Authorization: `Bearer ${session.token ? session.secret : ""}`, "X-Tenant": session.token ? session.workspace : "" };
-  const response = await fetch(`../api/${path}`, { method, headers, body: JSON.stringify(body) }).catch(() => {
-    throw new Failure(0, "The server does not answer. Check that it runs, and that this machine can reach it.");
-  });
-  if (response.ok) return JSON.parse(await response.text(), exactLoads);
+async function call(method, path, body, signal) {
+  const { token } = session;
+  const headers = { Authorization: `Bearer ${token ? session.secret : ""}`, "X-Tenant": token ? session.workspace : "" };
+  const response = await fetch(`../api/${path}`, { method, headers, body: JSON.stringify(body), signal }).catch(unanswered);
+  if (response.ok) return JSON.parse(await response.text().catch(unanswered), exactLoads);
   const { message } = await response.json().catch(() => ({ message: `The server answered with the status ${response.status}.` }));
-  if (response.status === 401 && session.token) dispatchEvent(new Event("revoked"));
+  if (response.status === 401 && token && token === session.token) dispatchEvent(new Event("revoked"));
   throw new Failure(response.status, message);
 }
 
 /** @template T @param {string} path @param {Query} [query] @returns {Promise<T>} */
-export const get = (path, query = {}) => call("GET", path + queryText(query));
+export const get = (path, query = {}) => call("GET", path + queryText(query), undefined, reads.signal);
 
-/** @template T @param {string} path @param {object} [body] @returns {Promise<T>} */
-export const post = (path, body) => call("POST", path, body);
+/** @template T @param {string} path @param {object} [body] @param {AbortSignal} [signal] @returns {Promise<T>} */
+export const post = (path, body, signal) => call("POST", path, body, signal);
+
+/** @template T @param {string} path @param {Query} query @returns {Promise<T>} */
+export const remove = (path, query) => call("DELETE", path + queryText(query));
 
 /** Reads every page of a list. @template T @param {string} path @param {Query} [query] @returns {Promise<T[]>} */
 export async function getAll(path, query = {}) {

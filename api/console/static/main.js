@@ -2,11 +2,15 @@
 
 /** @import {Visit} from "./address.js" */
 /** @import {Content} from "./dom.js" */
-import { currentVisit, refresh } from "./address.js";
+import { address, completeAddress, currentVisit, refresh } from "./address.js";
 import { describeToken } from "./api.js";
+import { keepInContact } from "./contact.js";
 import { fill, h } from "./dom.js";
-import { Failure } from "./http.js";
+import { abandonReads, Failure } from "./http.js";
 import { accessPage } from "./pages/access.js";
+import { auditPage } from "./pages/audit.js";
+import { erasuresPage } from "./pages/erasures.js";
+import { mirrorsPage } from "./pages/mirrors.js";
 import { peoplePage } from "./pages/people.js";
 import { personPage } from "./pages/person.js";
 import { pipelinePage } from "./pages/pipeline.js";
@@ -15,10 +19,16 @@ import { rebuildsPage } from "./pages/rebuilds.js";
 import { searchPage } from "./pages/search.js";
 import { signInPage } from "./pages/signin.js";
 import { tapPage } from "./pages/tap.js";
-import { header } from "./parts/layout.js";
+import { header, link } from "./parts/layout.js";
+import { readOnce } from "./parts/live.js";
+import { forgetOutcome } from "./parts/outcome.js";
 import { empty, failed } from "./parts/states.js";
-import { begin, end, session, takeLink } from "./session.js";
+import { begin, end, remember, session, takeLink } from "./session.js";
 import { applyTheme, homeSection, markSection, shell } from "./shell.js";
+
+/** A page that takes longer than this to come no longer has the one before it standing in. */
+const SLOW_MS = 3000;
+const SIGN_IN_MS = 8000;
 
 const main = h("main", { tabindex: -1 });
 let showing = new AbortController();
@@ -26,6 +36,10 @@ let showing = new AbortController();
 /** @param {Visit} visit @returns {Promise<Content> | Content} */
 function pageFor(visit) {
   const [section, id] = visit.path;
+  const start = link(address([homeSection()]), "Go to the start");
+  const workspace = visit.param("workspace");
+  if (workspace !== session.workspace)
+    return [header("Another workspace"), empty(`This token does not open a workspace named ${workspace}`, start)];
   switch (section) {
     case "pipeline":
       return pipelinePage(visit);
@@ -39,8 +53,16 @@ function pageFor(visit) {
       return id ? personPage(id) : peoplePage(visit);
     case "access":
       return accessPage(visit);
+    case "erasures":
+      return erasuresPage(visit);
+    case "mirrors":
+      return mirrorsPage(visit);
+    case "audit":
+      return auditPage(visit);
+    case "none":
+      return [header("No pages"), empty("This token opens no page", "Sign in with one that has read, query or rebuilds:view.")];
     default:
-      return [header("Not found"), empty("There is no such page", h("a", { href: "#/" }, "Go to the start"))];
+      return [header("Not found"), empty("There is no such page", start)];
   }
 }
 
@@ -63,16 +85,34 @@ function announce() {
   scrollTo(0, 0);
 }
 
+/** Goes to the workspace that an address names, if the token opens it. @param {string} workspace */
+function enter(workspace) {
+  if (workspace === session.workspace || !session.token?.workspaces.includes(workspace)) return;
+  remember(session.secret, workspace);
+  clearPage();
+}
+
+/** Takes away what another token or workspace was shown, and has the shell drawn anew. */
+function clearPage() {
+  main.remove();
+  fill(main);
+}
+
 /** @param {AbortSignal} left */
 async function showPage(left) {
-  if (!main.isConnected) fill(document.body, shell(main));
-  if (location.hash.length <= "#/".length) history.replaceState(null, "", `#/${homeSection()}`);
+  completeAddress(homeSection());
   const visit = currentVisit(left);
+  enter(visit.param("workspace"));
+  if (!main.isConnected) fill(document.body, shell(main));
   markSection(visit.path[0] ?? "");
+  forgetOutcome();
   main.ariaBusy = "true";
+  const slow = setTimeout(() => left.aborted || fill(main, header("Loading"), empty("The server has yet to answer")), SLOW_MS);
   const content = await Promise.resolve(pageFor(visit)).catch((error) => [header("This page did not load"), failed(error)]);
+  clearTimeout(slow);
   if (left.aborted) return;
   fill(main, content);
+  if (!main.querySelector(".live, .failed")) main.append(readOnce());
   main.ariaBusy = "false";
   announce();
 }
@@ -81,23 +121,26 @@ async function show() {
   showing.abort();
   showing = new AbortController();
   const left = showing.signal;
+  abandonReads();
   takeLink();
   if (!session.secret) return askForToken();
-  if (!session.token) {
-    main.remove();
-    fill(main); // it may still hold what another token was shown
+  const named = currentVisit(left).param("workspace");
+  if (!session.token || (named && !session.token.workspaces.includes(named))) {
+    clearPage(); // the workspace may be newer than the sign-in, so the token is described again
     try {
-      const token = await describeToken(session.secret);
+      const token = await describeToken(session.secret, AbortSignal.timeout(SIGN_IN_MS));
       if (left.aborted) return;
       begin(session.secret, token);
     } catch (error) {
-      return askForToken(error);
+      if (!left.aborted) askForToken(error);
+      return;
     }
   }
   await showPage(left);
 }
 
 addEventListener("hashchange", show);
-addEventListener("revoked", () => askForToken(new Failure(401, "The token was revoked. Sign in with another.")));
+addEventListener("revoked", () => askForToken(new Failure(401, "The token was revoked, or has expired. Sign in with another.")));
 applyTheme();
 refresh();
+keepInContact();

@@ -1,9 +1,11 @@
 // What surrounds every page: the sections, the workspace, the theme and signing out.
 
-import { address, go, refresh } from "./address.js";
+import { address, go } from "./address.js";
+import { silence } from "./contact.js";
 import { h, svg } from "./dom.js";
 import { choice } from "./parts/forms.js";
-import { can, canSeeAll, end, remember, session } from "./session.js";
+import { outcome } from "./parts/outcome.js";
+import { can, canSeeAll, end, session } from "./session.js";
 
 const SECTIONS = [
   { path: "pipeline", name: "Pipeline", open: () => can("read"), icon: "M2 12h4l3-8 6 16 3-8h4" },
@@ -11,10 +13,13 @@ const SECTIONS = [
   { path: "search", name: "Search", open: () => can("query"), icon: "M18 11a7 7 0 1 1-14 0 7 7 0 0 1 14 0M16 16l5 5" },
   { path: "people", name: "People", open: canSeeAll, icon: "M16 8a4 4 0 1 1-8 0 4 4 0 0 1 8 0M4 21c1-8 15-8 16 0" },
   { path: "access", name: "Access", open: canSeeAll, icon: "M5 11h14v10H5zM8 11V7a4 4 0 0 1 8 0v4" },
+  { path: "erasures", name: "Erasures", open: () => can("admin"), icon: "M4 7h16M9 7V4h6v3M6 7l1 14h10l1-14" },
+  { path: "mirrors", name: "Mirrors", open: () => can("admin"), icon: "M12 3v18M8 7 3 17h5zM16 7l5 10h-5z" },
+  { path: "audit", name: "Audit log", open: () => can("admin"), icon: "M5 3h14v18H5zM9 8h6M9 12h6M9 16h3" },
 ];
 
 /** The first section that the token opens. */
-export const homeSection = () => SECTIONS.find((section) => section.open())?.path ?? "pipeline";
+export const homeSection = () => SECTIONS.find((section) => section.open())?.path ?? "none";
 
 /** @param {string} path */
 export function markSection(path) {
@@ -31,14 +36,11 @@ export function applyTheme(theme = localStorage.getItem("theme") ?? "system") {
 export const brand = () => h("div", { class: "brand" }, h("img", { src: "logo.svg", alt: "" }), "taplake");
 
 /** @param {string} workspace */
-function switchTo(workspace) {
-  remember(session.secret, workspace);
-  go("#/");
-}
+const switchTo = (workspace) => go(address([homeSection()], { workspace }));
 
 function signOut() {
   end();
-  refresh();
+  go("#/"); // the next token may not open this page or workspace
 }
 
 function settings() {
@@ -60,5 +62,6 @@ export function shell(main) {
   );
   const skip = h("button", { type: "button", class: "skip", onclick: () => main.focus() }, "Skip to the page");
   const sections = h("nav", { class: "sections", "aria-label": "Sections" }, links);
-  return h("div", { class: "shell" }, h("header", { class: "side" }, skip, brand(), sections, settings()), main);
+  const page = h("div", { class: "page" }, silence, outcome, main);
+  return h("div", { class: "shell" }, h("header", { class: "side" }, skip, brand(), sections, settings()), page);
 }

@@ -2,11 +2,14 @@
 
 /** @template T @typedef {{items: T[], nextCursor: string | null}} Page */
 /** @typedef {"read" | "write" | "query" | "rebuilds:view" | "rebuilds:approve" | "admin"} Permission */
-/** @typedef {{name: string, permissions: Permission[], reader: string, workspaces: string[], version: string}} Token */
+/** @typedef {{name: string, permissions: Permission[], reader: string, workspace: string, workspaces: string[], version: string}} Token */
 
 /** @typedef {{connection: string, tap: string}} TapName */
 /** @typedef {Record<"new" | "changed" | "unchanged" | "stale" | "deleted" | "quarantined", number>} Counts */
-/** @typedef {Counts & {load: string, state: string, full: boolean, heldBecause?: string, wouldDelete: number}} Load */
+/** @typedef {Counts & {load: string, state: string, full: boolean, beganAt: string | null, lastAt: string | null} & Hold} Load */
+/** @typedef {{heldBecause?: string, wouldDelete: number, ruling?: string}} Hold */
+/** @typedef {{cause: string, critical: boolean, message: string, since: string | null, rebuild?: string}} Problem */
+/** @typedef {{state: string, requestedAt: string, seconds: number, records: number, warning?: string, failure?: string}} Sync */
 /** @typedef {{stage: string, records: number, seconds: number, done: number}} Lag */
 
 /**
@@ -15,7 +18,7 @@
  * @property {string} connection
  * @property {string} tap
  * @property {string} state
- * @property {string} [stopped]
+ * @property {Problem[]} problems
  * @property {string} topic
  * @property {number} shards
  * @property {Lag[] | null} lag
@@ -26,8 +29,6 @@
  * @property {Record<string, number>} undeclared
  * @property {boolean} [filtered]
  * @property {Load[]} heldLoads
- * @property {string} lastError
- * @property {string | null} lastErrorAt
  */
 
 /** @typedef {{name: string, type: string, source?: string, fields?: Column[], element?: Column}} Column */
@@ -46,7 +47,8 @@
  */
 
 /** @typedef {{dataKind: string, deletionSemantics: string, shards: number, tables: Table[]}} Plan */
-/** @typedef {{before: Plan, after: Plan}} Comparison */
+/** @typedef {{table: string, column?: string, certain: boolean, message: string}} Stake */
+/** @typedef {{before: Plan, after: Plan, stakes: Stake[]}} Comparison */
 
 /**
  * @typedef {object} Rebuild
@@ -55,6 +57,9 @@
  * @property {string} tap
  * @property {string} state
  * @property {string} cause
+ * @property {boolean} replay
+ * @property {number} landed
+ * @property {number} refused
  * @property {string[]} reasons
  * @property {string} classificationHash
  * @property {string | null} notBefore
@@ -69,6 +74,34 @@
 /** @typedef {{load: string, partition: number, offset: number, reason: string, message: string, record: string | null, truncated: boolean}} Refused */
 /** @typedef {{tableName: string, tap: string | null, rowCount: number}} CatalogTable */
 /** @typedef {{tableName: string, columnName: string | null, checkName: string, failingRows: number}} Quality */
+/** @typedef {{path?: string, value?: string, message: string}} Reason */
+/** @typedef {{key: string, element?: number, load: string, loadedAt: string, reasons: Reason[]}} FailingRow */
+
+/** @typedef {{loads?: unknown[], between?: Date[], offsets?: {partition: number, from: unknown, to: unknown}[], keys?: string[]}} Selector */
+/** @typedef {{id: string, state: string, of: string, messages: number, keys: number, loads: number, rebuildId?: string, message?: string, createdAt: string}} Undo */
+/** @typedef {Undo & {shared: number, unnamed: number, backlog: number}} UndoReply */
+
+/** @typedef {TapName & {keys: number, messages: number, quarantined: number, rows: Record<string, number>, unmatched?: number[], former?: number[]}} ErasedTap */
+/** @typedef {{id?: string, taps: ErasedTap[], notes: string[]}} Erased */
+/** @typedef {{keys: number, unmatched?: number[]}} Forgotten */
+
+/**
+ * @typedef {object} Erasure
+ * @property {string} id
+ * @property {string} state
+ * @property {string} requestedAt
+ * @property {string | null} removedAt
+ * @property {string | null} goneAt
+ * @property {(TapName & {keys: number, messages: number, listed: number, dropped: number, failure?: string})[]} taps
+ * @property {string[]} waiting
+ * @property {string[] | null} beyondReach
+ */
+
+/** @typedef {Record<string, string | undefined>} Settings */
+/** @typedef {{glue?: Settings, rest?: Settings & {url: string}, databasePrefix?: string, connections?: string[], unfiltered?: boolean}} MirrorTarget */
+/** @typedef {MirrorTarget & {name: string, state: string, tables: number, behind: number, lagSeconds: number, problem?: string, unattended?: boolean, leftOut?: string[]}} Mirror */
+/** @typedef {Record<"at" | "workspace" | "action" | "subject" | "detail" | "who" | "from", string> & {forwardedFor?: string}} AuditEntry */
+
 /** @typedef {{table: string, key: string, snippet: string}} Hit */
 /** @typedef {{items: Hit[], pending?: string[]}} Hits */
 

@@ -2,28 +2,36 @@
 
 /** @import {Visit} from "../address.js" */
 /** @import {Refused, TapStatus} from "../types.js" */
-import { address, go, labelOf, refresh, tapAddress } from "../address.js";
+import { address, go, labelOf, tapAddress } from "../address.js";
 import * as api from "../api.js";
 import { h } from "../dom.js";
 import { count, words } from "../format.js";
-import { actionButton } from "../parts/forms.js";
-import { badge, quiet, tabs } from "../parts/layout.js";
+import { actionButton } from "../parts/actions.js";
+import { badge, own, quiet, tabs } from "../parts/layout.js";
+import { pendingNotice } from "../parts/pending.js";
 import { empty, failed } from "../parts/states.js";
 import { pager } from "../parts/table.js";
-import { can } from "../session.js";
+import { can, canSeeAll } from "../session.js";
 
-/** @param {TapStatus} tap */
-const replayButton = (tap) =>
+/** @param {TapStatus} tap @param {boolean} pending */
+const replayButton = (tap, pending) =>
   actionButton({
     verb: "Replay",
     title: `Replay ${labelOf(tap)}?`,
     tone: "primary",
-    explain: () =>
-      h("p", {}, "Every record is checked again under today's plan, and those that now pass land. The tables stay readable meanwhile."),
+    explain: () => [
+      h(
+        "p",
+        {},
+        "The refused records are checked again under today's plan, and those that now pass land. The tables stay readable meanwhile.",
+      ),
+      pending && h("p", {}, "A rebuild is pending, and the replay does not use its plan."),
+    ],
     run: async () => {
       const { id } = await api.replay(tap);
-      if (can("rebuilds:view")) go(address(["rebuilds", id]));
-      else refresh();
+      if (!can("rebuilds:view")) return "The replay is queued. A token with rebuilds:view can follow it, and see what landed.";
+      go(address(["rebuilds", id]));
+      return "The replay was queued.";
     },
   });
 
@@ -33,7 +41,7 @@ function entry({ reason, message, load, partition, offset, record, truncated }) 
   return h(
     "li",
     { class: "card" },
-    h("div", { class: "row spread" }, h("span", {}, badge(words(reason), "bad"), message), place),
+    h("div", { class: "row spread" }, h("span", {}, badge(words(reason), "bad"), own(message)), place),
     record === null ? quiet("The record is kept only in the raw table.") : h("pre", { tabindex: 0 }, record),
     truncated && quiet("This is only its start. The quarantine table has the rest."),
   );
@@ -58,8 +66,13 @@ export async function quarantineView(tap, visit) {
     href: tapAddress(tap, "quarantine", { reason }),
     current: reason === chosen,
   }));
+  const pending = await pendingNotice(tap);
+  const shown = canSeeAll()
+    ? await records(tap, chosen, visit.param("cursor")).catch(failed)
+    : empty("The records are left out", "A token with query sees them.");
   return [
-    h("div", { class: "row spread filters" }, tabs("Reasons", filters), can("write") && replayButton(tap)),
-    h("div", { class: "stack" }, await records(tap, chosen, visit.param("cursor")).catch(failed)),
+    pending,
+    h("div", { class: "row spread filters" }, tabs("Reasons", filters), can("write") && replayButton(tap, Boolean(pending))),
+    h("div", { class: "stack" }, shown),
   ];
 }

@@ -20,9 +20,9 @@ async function list(cursor) {
   if (!items.length)
     return empty("No rebuilds", "A change that the stored rows cannot take, such as a new key or type, waits here for approval.");
   const rows = table("Rebuilds", items, [
-    { name: "Tap", cell: (rebuild) => link(address(["rebuilds", rebuild.id]), labelOf(rebuild)) },
+    { name: "Tap", class: "words", cell: (rebuild) => link(address(["rebuilds", rebuild.id]), labelOf(rebuild)) },
     { name: "State", cell: (rebuild) => stateBadge(rebuild.state) },
-    { name: "Why", cell: why },
+    { name: "Why", class: "subject", cell: why },
     { name: "Queued", class: "number", cell: (rebuild) => quiet(ago(rebuild.createdAt)) },
   ]);
   return [h("div", { class: "card" }, rows), pager(cursor, nextCursor, (cursor) => address(["rebuilds"], { cursor }))];

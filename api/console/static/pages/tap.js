@@ -1,4 +1,4 @@
-// One tap, with a view for each of its tables, loads, quality and quarantine.
+// One tap: the verdict on it, and its views.
 
 /** @import {Visit} from "../address.js" */
 /** @import {Content} from "../dom.js" */
@@ -8,34 +8,78 @@ import * as api from "../api.js";
 import { h } from "../dom.js";
 import { ago, count, words } from "../format.js";
 import { Failure } from "../http.js";
-import { filteredNotice, tapNotices } from "../parts/attention.js";
-import { code, facts, header, stateBadge, tabs } from "../parts/layout.js";
+import { filteredNotice, healthBadge, problemNotices } from "../parts/attention.js";
+import { code, facts, header, tabs } from "../parts/layout.js";
+import { live, readOnce } from "../parts/live.js";
 import { failed } from "../parts/states.js";
+import { can } from "../session.js";
+import { failingView } from "./failing.js";
 import { loadsView } from "./loads.js";
 import { qualityView } from "./quality.js";
 import { quarantineView } from "./quarantine.js";
+import { syncsView } from "./syncs.js";
 import { tablesView } from "./tables.js";
+import { undosView } from "./undos.js";
 
-/** @type {Map<string, (tap: TapStatus, visit: Visit) => Promise<Content>>} */
-const VIEWS = new Map(Object.entries({ tables: tablesView, loads: loadsView, quality: qualityView, quarantine: quarantineView }));
+/**
+ * @typedef {object} View
+ * @property {string} path
+ * @property {(tap: TapStatus, visit: Visit) => Promise<Content>} draw
+ * @property {boolean} [live] A view that reads through tables is too dear to draw again and again.
+ * @property {(tap: TapStatus) => boolean} [open] Whether the token may see it.
+ * @property {string} [under] The view whose tab it is shown under, if it has none.
+ */
 
-/** @param {Visit} visit */
-export async function tapPage(visit) {
-  const [, connection, name, current = "tables"] = visit.path;
-  const [tap] = connection && name ? await api.status({ connection, tap: name }) : [];
-  const view = VIEWS.get(current);
-  if (!tap || !view) throw new Failure(404, "There is no such page.");
-  const views = [...VIEWS.keys()].map((path) => ({ name: words(path), href: tapAddress(tap, path), current: path === current }));
+/** @type {View[]} */
+const VIEWS = [
+  { path: "tables", draw: tablesView },
+  { path: "loads", draw: loadsView, live: true },
+  { path: "quality", draw: qualityView, live: true },
+  { path: "failing", draw: failingView, under: "quality" },
+  { path: "quarantine", draw: quarantineView, open: (tap) => !tap.filtered },
+  { path: "syncs", draw: syncsView, live: true, open: (tap) => !tap.filtered },
+  { path: "undos", draw: undosView, live: true, open: () => can("admin") },
+];
+
+/** A tap that has left its plugin has no tables to show. @param {TapStatus} tap */
+const removed = (tap) => tap.state === "removed";
+
+/** @param {TapStatus} tap @param {View} current */
+function standing(tap, current) {
+  const views = VIEWS.filter((view) => !view.under && (view.open?.(tap) ?? true)).map(({ path }) => ({
+    name: words(path),
+    href: tapAddress(tap, path),
+    current: path === (current.under ?? current.path),
+  }));
   return [
-    header(labelOf(tap), ["Topic ", code(tap.topic)], stateBadge(tap.state)),
-    h("div", { class: "notices" }, filteredNotice([tap]), tapNotices(tap)),
+    h("div", { class: "notices" }, filteredNotice([tap]), problemNotices(tap)),
     facts({
-      Rows: count(tap.rows),
-      Quarantined: count(tap.counts.quarantined),
+      State: healthBadge(tap),
+      Rows: !tap.filtered && count(tap.rows),
+      Quarantined: !tap.filtered && count(tap.counts.quarantined),
       Shards: count(tap.shards),
       "Last commit": ago(tap.lastCommit),
     }),
-    tabs("Views of the tap", views),
-    h("div", { class: "stack" }, await view(tap, visit).catch(failed)),
+    !removed(tap) && tabs("Views of the tap", views),
   ];
+}
+
+/** @param {Visit} visit */
+export async function tapPage(visit) {
+  const [, connection, name, path = "tables"] = visit.path;
+  const view = VIEWS.find((known) => known.path === path);
+  if (!connection || !name || !view) throw new Failure(404, "There is no such page.");
+  const read = async () => {
+    const [tap] = await api.status({ connection, tap: name });
+    if (!tap) throw new Failure(404, "There is no such tap.");
+    return tap;
+  };
+  const first = await read();
+  const unread = [first];
+  const { toggle, view: top } = await live(visit.left, async () => {
+    const tap = unread.pop() ?? (await read());
+    return [...standing(tap, view), view.live && !removed(tap) && h("div", { class: "stack" }, await view.draw(tap, visit))];
+  });
+  const rest = !view.live && !removed(first) && h("div", { class: "stack" }, await view.draw(first, visit).catch(failed), readOnce());
+  return [header(labelOf(first), ["Topic ", code(first.topic)], toggle), top, rest];
 }

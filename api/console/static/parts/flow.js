@@ -7,9 +7,6 @@ import { h } from "../dom.js";
 import { about, counted, duration, sum, words } from "../format.js";
 import { badge } from "./layout.js";
 
-/** A stage whose oldest record has waited this long is shown as behind. */
-const BEHIND_SECONDS = 30;
-
 /** @type {{stage: string, does: string, unit: string, writes: (taps: TapStatus[]) => string}[]} */
 const STAGES = [
   {
@@ -36,10 +33,10 @@ function waiting(taps, stage) {
 
 /** Shows what waits for a stage. @param {TapStatus[]} taps @param {string} stage */
 function lagBadge(taps, stage) {
-  if (taps.some((tap) => !tap.lag)) return badge("Lag unknown", "warn");
+  if (taps.some((tap) => !tap.lag)) return badge("Lag unknown");
   const { records, seconds } = waiting(taps, stage);
   if (!records) return badge("Caught up", "good");
-  return badge(`${about(records)} waiting${seconds >= 1 ? ` · ${duration(seconds)}` : ""}`, seconds >= BEHIND_SECONDS ? "warn" : "info");
+  return badge(`${about(records)} waiting${seconds >= 1 ? ` · ${duration(seconds)}` : ""}`, "info");
 }
 
 /** @param {TapStatus[]} taps @param {Rates} rates */

@@ -9,7 +9,7 @@ export const header = (title, about, aside) =>
   h(
     "div",
     { class: "heading" },
-    h("div", {}, h("h1", { tabindex: -1 }, title), about && h("p", {}, about)),
+    h("div", {}, h("h1", { tabindex: -1 }, own(title)), about && h("p", {}, about)),
     aside && h("div", { class: "row" }, aside),
   );
 
@@ -19,6 +19,12 @@ export const card = (title, about, ...content) =>
 
 /** @param {string} text */
 export const code = (text) => h("code", {}, text);
+
+/** Sets apart text that we did not write, so that its direction cannot reorder the words around it. @param {Content[]} content */
+export const own = (...content) => h("bdi", {}, ...content);
+
+/** @param {Leaf[][]} items */
+export const bullets = (items) => h("ul", { class: "bullets" }, ...items.map((item) => h("li", {}, item)));
 
 /** @param {string} href @param {Content[]} content */
 export const link = (href, ...content) => h("a", { href }, ...content);
@@ -30,13 +36,13 @@ export const quiet = (...content) => h("span", { class: "quiet" }, ...content);
 export const badge = (text, tone = "") => h("span", { class: `badge ${tone}` }, text);
 
 const TONES = {
-  good: ["running", "done", "SWAPPED", "CLEANED"],
-  info: ["open", "APPROVED", "BUILDING", "READY"],
-  warn: ["held", "short", "PENDING_APPROVAL", "HALTED"],
-  bad: ["stopped", "FAILED"],
+  good: ["running", "done", "SWAPPED", "CLEANED", "UNDONE", "gone", "current"],
+  info: ["open", "APPROVED", "BUILDING", "READY", "UNDOING", "REVERTING", "queued", "removing", "purging", "behind"],
+  warn: ["held", "short", "PENDING_APPROVAL", "HALTED", "WAITING"],
+  bad: ["stopped", "FAILED", "failed", "failing"],
 };
 
-/** Shows the state of a tap, a load or a rebuild. @param {string} state */
+/** Shows the state of a tap, a load, a rebuild or the like. @param {string} state */
 export const stateBadge = (state) => badge(words(state), Object.entries(TONES).find(([, states]) => states.includes(state))?.[0]);
 
 /** @param {Record<string, Leaf>} named */

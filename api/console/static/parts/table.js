@@ -14,10 +14,11 @@ export const numbers = (name, value) => ({ name, class: "number", cell: (item) =
  * @template T
  * @param {string} label
  * @param {T[]} items
- * @param {TableColumn<NoInfer<T>>[]} columns
+ * @param {(TableColumn<NoInfer<T>> | TableColumn<NoInfer<T>>[] | false)[]} wanted
  * @param {(item: T) => string} [rowClass]
  */
-export function table(label, items, columns, rowClass) {
+export function table(label, items, wanted, rowClass) {
+  const columns = wanted.flatMap((column) => column || []);
   const heads = columns.map((column) => h("th", { scope: "col", class: column.class }, column.name));
   const rows = items.map((item) => {
     const cells = columns.map((column) => h("td", { class: column.class }, column.cell(item)));

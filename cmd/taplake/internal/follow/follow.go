@@ -118,6 +118,29 @@ func Load(ctx context.Context, c *client.Client, path api.LoadPath) error {
 	return nil
 }
 
+// Ruling is Load for a held load that has just had its ruling. That stands whatever becomes of the wait, so a wait
+// that fails is no error: one would say that nothing will be deleted.
+func Ruling(ctx context.Context, c *client.Client, path api.LoadPath, ruling control.Ruling) error {
+	err := Load(ctx, c, path)
+	if err == nil {
+		return nil
+	}
+	if ctx.Err() == nil {
+		defer output.Warn(fmt.Sprint("could not wait for that: ", err))
+	}
+	return output.Line("%s: load %d is %s, which takes effect once the tap runs and merge gets to it", path.TapPath, path.Load, ruling)
+}
+
+// PendingChange warns that a replay did not use the plan that waits for approval. It is only advice, so a failure is passed over.
+func PendingChange(ctx context.Context, c *client.Client, replay api.Rebuild) {
+	waiting, _ := client.List(ctx, c, api.ListRebuilds, api.RebuildsRequest{States: []string{string(control.PendingApproval), string(control.Halted)}})
+	for _, r := range waiting {
+		if r.TapID == replay.TapID {
+			output.Note("The rebuild %s is %s, so the replay did not use its plan. It checks the refused records again when it runs.", r.ID, r.State)
+		}
+	}
+}
+
 // Counts spells out what became of records.
 func Counts(c control.Counts) string {
 	text := fmt.Sprintf("%d new, %d changed, %d unchanged, %d stale, %d deleted, %d quarantined",

@@ -1,0 +1,42 @@
+// The latest times that taplake read a tap's source itself.
+
+/** @import {Sync, TapStatus} from "../types.js" */
+import { labelOf } from "../address.js";
+import * as api from "../api.js";
+import { h } from "../dom.js";
+import { duration, moment } from "../format.js";
+import { actionButton } from "../parts/actions.js";
+import { card, own, quiet, stateBadge } from "../parts/layout.js";
+import { empty, prose } from "../parts/states.js";
+import { numbers, table } from "../parts/table.js";
+import { can } from "../session.js";
+
+/** @param {TapStatus} tap */
+const syncButton = (tap) =>
+  actionButton({
+    verb: "Sync now",
+    title: `Sync ${labelOf(tap)}?`,
+    tone: "primary",
+    explain: () => h("p", {}, "Its source is read as soon as a worker is free."),
+    run: () => api.requestSync(tap).then(() => "The sync is queued."),
+  });
+
+/** @param {Sync} sync */
+const note = ({ failure, warning }) => own(prose(failure ?? warning ?? ""));
+
+/** @param {TapStatus} tap */
+export async function syncsView(tap) {
+  const syncs = await api.syncs(tap);
+  if (!syncs.length) return empty("No syncs", prose("A tap with `transportOptions` is synced: taplake reads its source itself."));
+  return card(
+    "Syncs",
+    "The latest first",
+    can("write") && tap.state === "running" && h("div", { class: "row" }, syncButton(tap)),
+    table("Syncs", syncs, [
+      { name: "State", cell: (sync) => stateBadge(sync.state) },
+      { name: "Note", class: "subject", cell: note },
+      numbers("Records", (sync) => sync.records),
+      { name: "Time", class: "number", cell: (sync) => [moment(sync.requestedAt), quiet(` for ${duration(sync.seconds)}`)] },
+    ]),
+  );
+}
