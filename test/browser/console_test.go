@@ -83,7 +83,7 @@ func tapPages(_ *testing.T, s *server, b *tab) {
 	b.shows("loads", "Done 0 1 0 0 0 0", "Done 2 0 0 0 0 2")
 	b.until(`[...document.querySelectorAll(".chart rect")].filter(bar => bar.height.baseVal.value).length === 3`)
 	b.press("Quality")
-	b.shows("quality", "priority Nulled, for breaking type 1 50%", "Dangling foreign key 1", "<img src=x><b>bold<~1b> 1")
+	b.shows("quality", "priority Nulled, for breaking type 1 row 50%", "Dangling foreign key 1", "<img src=x><b>bold<~1b> 1")
 	b.press("Quarantine")
 	b.press("Missing key")
 	b.until(`document.querySelector(".filters [aria-current]")?.textContent.startsWith("Missing key")`)
@@ -126,7 +126,7 @@ func access(_ *testing.T, s *server, b *tab) {
 func rebuilds(_ *testing.T, s *server, b *tab) {
 	s.applyDesk("type: integer", "type: boolean")
 	b.press("Pipeline")
-	b.press("Review the change")
+	b.press("Review the rebuild")
 	b.press("Decline")
 	b.enter("Reason", markup)
 	b.shows("decline", "Decline this change?")
@@ -137,7 +137,7 @@ func rebuilds(_ *testing.T, s *server, b *tab) {
 	b.press("Rebuilds")
 	b.shows("rebuilds", "Pending approval", "Declined")
 	b.press("desk.tickets")
-	b.shows("rebuild", "priority long string Changed")
+	b.shows("rebuild", "priority long string Changed", "tickets.priority: values that cannot be read as string turn to null")
 	b.press("Approve")
 	b.press("Approve")
 	b.shows("halted", "Halted", "tickets values of priority 1 1")
@@ -156,7 +156,7 @@ func replay(_ *testing.T, s *server, b *tab) {
 	b.sees(`{"id": "long"}`)
 	b.press("Replay")
 	b.press("Replay")
-	b.sees("The new tables are in use")
+	b.shows("replayed", "The new tables are in use", "1 landed, 2 still refused")
 	s.expectRows("SELECT id FROM providers.desk.tickets ORDER BY id", "long t1 t2")
 }
 
@@ -167,7 +167,7 @@ func heldLoad(_ *testing.T, s *server, b *tab) {
 	b.shows("held", "9007199254740993 (full) Held")
 	b.press("Confirm")
 	b.press("Confirm")
-	b.sees("(full) Done")
+	b.sees("is confirmed", "(full) Done")
 	s.expectRows("SELECT id FROM providers.desk.tickets", "t1")
 }
 

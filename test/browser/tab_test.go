@@ -125,13 +125,22 @@ func (b *tab) visit(address string) {
 }
 
 // shows is sees for a whole page, which must have one title, a name for each control, and no element
-// that a record made.
+// that a record made. It must also fit a phone.
 func (b *tab) shows(name string, texts ...string) {
 	b.t.Helper()
 	b.sees(texts...)
 	b.until(`document.querySelectorAll("h1").length === 1 && !document.querySelector("main img:not(.brand img), main script") &&
-		[...document.querySelectorAll("input:not([type=hidden]), select")].every(e => e.labels.length) &&
+		[...document.querySelectorAll("input:not([type=hidden]), select, textarea")].every(e => e.labels.length) &&
 		[...document.querySelectorAll("a, button")].every(e => e.textContent)`)
+	b.photograph(name)
+	b.do(chromedp.EmulateViewport(390, 844))
+	b.until(`innerWidth === 390 && [document.documentElement, ...document.querySelectorAll("dialog, .card")].every(e => e.scrollWidth <= e.clientWidth)`)
+	b.photograph(name + "-narrow")
+	b.do(chromedp.ResetViewport())
+}
+
+func (b *tab) photograph(name string) {
+	b.t.Helper()
 	if *screenshots != "" {
 		picture := harness.Must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100))).Get(b.t)
 		harness.Check(b.t, os.WriteFile(filepath.Join(*screenshots, name+".png"), picture, 0o600))

@@ -21,7 +21,7 @@ import { signInPage } from "./pages/signin.js";
 import { tapPage } from "./pages/tap.js";
 import { header, link } from "./parts/layout.js";
 import { readOnce } from "./parts/live.js";
-import { forgetOutcome } from "./parts/outcome.js";
+import { forgetOutcome, outcome } from "./parts/outcome.js";
 import { empty, failed } from "./parts/states.js";
 import { begin, end, remember, session, takeLink } from "./session.js";
 import { applyTheme, homeSection, markSection, shell } from "./shell.js";
@@ -39,7 +39,7 @@ function pageFor(visit) {
   const start = link(address([homeSection()]), "Go to the start");
   const workspace = visit.param("workspace");
   if (workspace !== session.workspace)
-    return [header("Another workspace"), empty(`This token does not open a workspace named ${workspace}`, start)];
+    return [header("Another workspace"), empty("This token does not open that workspace, or there is none of that name", start)];
   switch (section) {
     case "pipeline":
       return pipelinePage(visit);
@@ -80,9 +80,9 @@ function announce() {
   const title = main.querySelector("h1");
   document.title = `${title?.textContent} · taplake`;
   const start = main.querySelector("[data-start]") ?? title;
-  if (start instanceof HTMLElement) start.focus({ preventScroll: true });
-  if (start instanceof HTMLInputElement) start.select();
   scrollTo(0, 0);
+  if (start instanceof HTMLElement) start.focus();
+  if (start instanceof HTMLInputElement) start.select();
 }
 
 /** Goes to the workspace that an address names, if the token opens it. @param {string} workspace */
@@ -96,6 +96,7 @@ function enter(workspace) {
 function clearPage() {
   main.remove();
   fill(main);
+  fill(outcome);
 }
 
 /** @param {AbortSignal} left */

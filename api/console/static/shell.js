@@ -4,6 +4,7 @@ import { address, go } from "./address.js";
 import { silence } from "./contact.js";
 import { h, svg } from "./dom.js";
 import { choice } from "./parts/forms.js";
+import { own } from "./parts/layout.js";
 import { outcome } from "./parts/outcome.js";
 import { can, canSeeAll, end, session } from "./session.js";
 
@@ -51,7 +52,7 @@ function settings() {
     choice("Workspace", session.token?.workspaces ?? [], session.workspace, switchTo),
     choice("Theme", themes, document.documentElement.dataset.theme ?? "", applyTheme),
     h("button", { type: "button", onclick: signOut }, "Sign out"),
-    h("small", { title: `taplake ${session.token?.version}` }, `Signed in as ${session.token?.reader || session.token?.name || "a token"}`),
+    h("small", { title: `taplake ${session.token?.version}` }, "Signed in as ", own(session.token?.reader || session.token?.name || "a token")),
   );
 }
 

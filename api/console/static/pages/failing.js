@@ -6,7 +6,7 @@ import { tapAddress } from "../address.js";
 import * as api from "../api.js";
 import { h } from "../dom.js";
 import { moment } from "../format.js";
-import { card, code, link, quiet } from "../parts/layout.js";
+import { card, code, link, own, quiet } from "../parts/layout.js";
 import { empty } from "../parts/states.js";
 import { pager, table } from "../parts/table.js";
 import { describeCheck } from "./quality.js";
@@ -14,7 +14,7 @@ import { describeCheck } from "./quality.js";
 /** @param {Reason} reason */
 function reasonLine({ path, value, message }) {
   const subject = value ?? path;
-  return h("li", {}, subject !== undefined && [code(subject), " "], message);
+  return h("li", {}, subject !== undefined && [code(subject), " "], own(message));
 }
 
 /** @param {TapStatus} tap @param {Visit} visit */

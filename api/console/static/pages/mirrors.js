@@ -9,7 +9,7 @@ import { h } from "../dom.js";
 import { count, counted, duration } from "../format.js";
 import { actionButton } from "../parts/actions.js";
 import { checkbox, field } from "../parts/forms.js";
-import { card, code, header, own, stateBadge } from "../parts/layout.js";
+import { card, code, header, stateBadge } from "../parts/layout.js";
 import { live } from "../parts/live.js";
 import { empty, notice, prose } from "../parts/states.js";
 
@@ -100,7 +100,7 @@ const entry = (mirror) =>
     h(
       "div",
       { class: "notices" },
-      mirror.problem && notice("bad", own(prose(mirror.problem))),
+      mirror.problem && notice("bad", prose(mirror.problem)),
       mirror.unattended && mirror.behind > 0 && notice("warn", "No worker has it. Mirrors run beside the publish stage."),
       mirror.leftOut && notice("info", `Left out for their access rules: ${mirror.leftOut.join(", ")}`),
     ),

@@ -10,7 +10,7 @@ import { Failure } from "../http.js";
 import { actionButton } from "../parts/actions.js";
 import { comparison } from "../parts/comparison.js";
 import { field } from "../parts/forms.js";
-import { badge, bullets, card, code, header, link, own, stateBadge } from "../parts/layout.js";
+import { badge, bullets, card, code, header, link, stateBadge } from "../parts/layout.js";
 import { live } from "../parts/live.js";
 import { pendingNotice } from "../parts/pending.js";
 import { notice, prose } from "../parts/states.js";
@@ -123,7 +123,7 @@ function summary(rebuild, stakes) {
     "Why",
     null,
     bullets(rebuild.reasons.map(prose)),
-    h("div", { class: "notices" }, rebuild.message && notice("warn", own(prose(rebuild.message)))),
+    h("div", { class: "notices" }, rebuild.message && notice("warn", prose(rebuild.message))),
     h(
       "div",
       { class: "row spread decision" },

@@ -6,7 +6,7 @@ import * as api from "../api.js";
 import { h } from "../dom.js";
 import { duration, moment } from "../format.js";
 import { actionButton } from "../parts/actions.js";
-import { card, own, quiet, stateBadge } from "../parts/layout.js";
+import { card, quiet, stateBadge } from "../parts/layout.js";
 import { empty, prose } from "../parts/states.js";
 import { numbers, table } from "../parts/table.js";
 import { can } from "../session.js";
@@ -22,7 +22,7 @@ const syncButton = (tap) =>
   });
 
 /** @param {Sync} sync */
-const note = ({ failure, warning }) => own(prose(failure ?? warning ?? ""));
+const note = ({ failure, warning }) => prose(failure ?? warning ?? "");
 
 /** @param {TapStatus} tap */
 export async function syncsView(tap) {

@@ -11,7 +11,7 @@ import { count, counted, moment } from "../format.js";
 import { exact } from "../http.js";
 import { actionButton } from "../parts/actions.js";
 import { field, linesField, linesOf } from "../parts/forms.js";
-import { card, link, own, stateBadge } from "../parts/layout.js";
+import { card, link, stateBadge } from "../parts/layout.js";
 import { empty, notice, prose } from "../parts/states.js";
 import { pager } from "../parts/table.js";
 
@@ -126,7 +126,7 @@ const entry = (undo) =>
     `Undo ${undo.id}`,
     moment(undo.createdAt),
     h("p", {}, stateBadge(undo.state), counts(undo)),
-    undo.message && h("p", {}, own(prose(undo.message))),
+    undo.message && h("p", {}, prose(undo.message)),
     h(
       "div",
       { class: "row spread" },

@@ -5,7 +5,7 @@ import { address, labelOf, tapAddress } from "../address.js";
 import { h } from "../dom.js";
 import { ago, count, counted, words } from "../format.js";
 import { can } from "../session.js";
-import { badge, link, own, quiet, stateBadge } from "./layout.js";
+import { badge, link, quiet, stateBadge } from "./layout.js";
 import { notice, prose } from "./states.js";
 
 /** The first page spells out the problems of so many taps, and folds the rest away. */
@@ -50,7 +50,7 @@ export const problemNotices = (tap, named = false) =>
         h("strong", {}, named && [link(tapAddress(tap), labelOf(tap)), ": "], words(problem.cause), problem.critical && " (critical)"),
         problem.since && quiet(`Began ${ago(problem.since)}`),
       ),
-      h("p", {}, own(prose(problem.message)), " ", remedy(tap, problem)),
+      h("p", {}, prose(problem.message), " ", remedy(tap, problem)),
     ),
   );
 

@@ -4,10 +4,10 @@
 import { refresh } from "../address.js";
 import { h } from "../dom.js";
 import { Failure } from "../http.js";
-import { code } from "./layout.js";
+import { code, own } from "./layout.js";
 
-/** Shows what the API puts between backticks as code. @param {string} text */
-export const prose = (text) => text.split("`").map((part, i) => (i % 2 ? code(part) : part));
+/** Shows what the API puts between backticks as code. A message may quote a record, so it is set apart. @param {string} text */
+export const prose = (text) => [own(text.split("`").map((part, i) => (i % 2 ? code(part) : part)))];
 
 /** @param {unknown} error */
 export const messageOf = (error) => prose(error instanceof Error ? error.message : String(error));
