@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/chromedp"
+
 	"github.com/taplake/taplake/test/harness"
 )
 
@@ -45,6 +47,13 @@ func (b *tab) offersNo(names ...string) {
 	for _, name := range names {
 		b.until(fmt.Sprintf(`![...document.querySelectorAll("a, button")].some(e => e.textContent.startsWith(%q))`, name))
 	}
+}
+
+func (b *tab) tick(label string) {
+	b.t.Helper()
+	b.focus("label", label, "?.control")
+	b.do(chromedp.KeyEvent(" "))
+	b.until("document.activeElement.checked")
 }
 
 // open goes to an address, and waits for its page.
@@ -240,14 +249,14 @@ func mirrorsAndSyncs(t *testing.T, s *server, b *tab) {
 	b.press("Add a REST mirror")
 	b.enter("Name", name)
 	b.enter("URL", broken.URL)
+	b.tick("Also mirror")
 	b.shows("add-mirror")
-	b.submit()
+	b.press("Add")
 	b.shows("mirrors", name, "Failing")
 	b.open("#/taps/desk/tickets/loads", "Mirror lagging")
 	b.press("See the mirrors")
 	b.press("Remove")
-	b.focus("label", "Abandon", "?.control")
-	b.text("document.activeElement.click()")
+	b.tick("Abandon")
 	b.press("Remove")
 	b.sees("No mirrors")
 

@@ -52,7 +52,12 @@ function settings() {
     choice("Workspace", session.token?.workspaces ?? [], session.workspace, switchTo),
     choice("Theme", themes, document.documentElement.dataset.theme ?? "", applyTheme),
     h("button", { type: "button", onclick: signOut }, "Sign out"),
-    h("small", { title: `taplake ${session.token?.version}` }, "Signed in as ", own(session.token?.reader || session.token?.name || "a token")),
+    h(
+      "small",
+      { title: `taplake ${session.token?.version}` },
+      "Signed in as ",
+      own(session.token?.reader || session.token?.name || "a token"),
+    ),
   );
 }
 
