@@ -37,7 +37,7 @@ func (f *fixture) failing(table, column, check string) (lines []string) {
 
 func TestEveryQualityCountLeadsToAsManyRows(t *testing.T) {
 	f := newFixture(t)
-	const home = `"home": {"type": "object", "x-struct": true, "properties": {"zip": {"type": "integer"}%s}}`
+	const home = `"home": {"type": "object", "properties": {"zip": {"type": "integer"}%s}}`
 	id := f.applyOrders(fmt.Sprintf(home, `, "floor": {"type": "integer"}`) + `, "n": {"type": "integer"},
 		"code": {"type": "string", "x-semantic-role": "business_key"},
 		"at": {"type": "string", "format": "date-time", "x-semantic-role": "event_time"},
@@ -53,9 +53,8 @@ func TestEveryQualityCountLeadsToAsManyRows(t *testing.T) {
 		got[name] = f.failing(q.TableName, *q.ColumnName, q.CheckName)
 		rig.Same(t, name, int64(len(got[name])), q.FailingRows)
 	}
-	holds(t, "both fields of the struct", fmt.Sprint(got["home nulled:type"]), "/home/floor", true)
-	delete(got, "home nulled:type")
 	rig.Same(t, "rows", got, map[string][]string{
+		"home__zip nulled:type": {"a /home/zip"}, "home__floor nulled:type": {"a /home/floor"},
 		"n nulled:type": {"a /n"}, "qty nulled:type": {"b#0 /lines/0/qty", "b#2 /lines/2/qty"}, "code repeated_business_key": {"a c", "b c"},
 		"at missing_time": {"b "}, "at future_time": {"a 2999-01-01T00:00:00Z"}, "after dangling_foreign_key": {"b gone"},
 	})
@@ -63,7 +62,8 @@ func TestEveryQualityCountLeadsToAsManyRows(t *testing.T) {
 
 	call(f, api.PatchTap, api.TapPatch{ByID: api.ByID{ID: id}, TapSettings: api.TapSettings{OutputSchema: json.RawMessage(schemaOf(fmt.Sprintf(home, "")))}})
 	rig.Same(t, "a hidden column", len(f.failing("orders", "n", "nulled:type"))+len(f.failing("orders", "code", "repeated_business_key")), 0)
-	rig.Same(t, "a hidden field of a struct", f.failing("orders", "home", "nulled:type"), []string{"a /home/zip"})
+	rig.Same(t, "a hidden field of an object", len(f.failing("orders", "home__floor", "nulled:type")), 0)
+	rig.Same(t, "the field beside it", f.failing("orders", "home__zip", "nulled:type"), []string{"a /home/zip"})
 }
 
 func TestAPlanTellsWhatItsRebuildMayLose(t *testing.T) {

@@ -136,7 +136,7 @@ func (b *tab) shows(name string, texts ...string) {
 	b.do(chromedp.EmulateViewport(390, 844))
 	b.until(`innerWidth === 390 && [document.documentElement, ...document.querySelectorAll("dialog, .card")].every(e => e.scrollWidth <= e.clientWidth)`)
 	b.photograph(name + "-narrow")
-	b.do(chromedp.ResetViewport())
+	b.do(chromedp.EmulateViewport(1280, 900))
 }
 
 func (b *tab) photograph(name string) {
