@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/taplake/taplake/test/embedtest"
 	"github.com/taplake/taplake/test/harness"
 )
 
@@ -54,10 +55,11 @@ const notes = `{"slug": "notes", "taps": [{"name": "all", "schema": {"type": "ob
 
 func TestEveryMetricThatIsNamedIsServed(t *testing.T) {
 	c := harness.New(t)
-	server := c.Up()
-	c.Apply(notes)
+	server := c.Up("--embeddings-url", embedtest.Start(t, embedtest.Anagrams).URL, "--embeddings-model", "one", "--embeddings-key", embedtest.Key)
+	c.Apply(strings.Replace(notes, `{"id": {`, `{"text": {"type": "string", "x-transformEmbed": true}, "id": {`, 1))
 	c.Run("erase", "notes.all", "2", "--yes")
-	c.Run("send", "notes.all", c.File("notes.jsonl", "{\"id\": 1}\n{\"id\": 2}\n{}\n"))
+	c.Run("send", "notes.all", c.File("notes.jsonl", "{\"id\": 1, \"text\": \"a note\"}\n{\"id\": 2}\n{}\n"))
+	c.Run("rebuild", "request", "notes.all")                    // it waits for approval, which is a problem
 	c.Run("mirror", "add", "empty", "--rest", c.URL+"/iceberg") // notes has access rules, so it calls nothing
 	for _, file := range []string{"prometheus/alerts.yml", "grafana/taplake.json", "kubernetes/autoscaling.yaml", "../docs/monitoring.md"} {
 		names := regexp.MustCompile(`\b(taplake|process|go)_[a-z_]+`).FindAllString(read(t, file), -1)
