@@ -47,7 +47,7 @@ type PersonAccounts struct {
 // PeopleRequest picks people.
 type PeopleRequest struct {
 	Paging
-	Text string `query:"q" json:"-" doc:"Only people with an account whose name, email or ID holds this text, in any case"`
+	Text string `query:"q" json:"-" doc:"Only people with an account whose name, email or ID holds each of these words, whatever the case and the accents"`
 }
 
 // ListPeople lists the people that identity resolution found.
@@ -65,10 +65,11 @@ var GetPerson = Route[ByID, PersonAccounts]{
 }
 
 func listPeople(c *Call, in PeopleRequest) (Page[Person], error) {
-	text, matching := strings.ToLower(strings.TrimSpace(in.Text)), map[string]bool{}
-	if text != "" {
+	words, matching := strings.Fields(plainName(in.Text)), map[string]bool{}
+	if len(words) > 0 {
 		err := c.eachAccount(func(personID string, a Account) {
-			if strings.Contains(strings.ToLower(a.Name+"\n"+a.Email+"\n"+a.AccountID), text) {
+			text := plainName(a.Name + "\n" + a.Email + "\n" + a.AccountID)
+			if !slices.ContainsFunc(words, func(word string) bool { return !strings.Contains(text, word) }) {
 				matching[personID] = true
 			}
 		})
@@ -76,12 +77,12 @@ func listPeople(c *Call, in PeopleRequest) (Page[Person], error) {
 			return Page[Person]{}, err
 		}
 	}
-	people, err := newPageBuilder(in.Paging, func(p Person) string { return strings.ToLower(cmp.Or(p.Name, p.Email, p.ID)) + " " + p.ID })
+	people, err := newPageBuilder(in.Paging, func(p Person) string { return plainName(cmp.Or(p.Name, p.Email, p.ID)) + " " + p.ID })
 	if err != nil {
 		return Page[Person]{}, err
 	}
 	err = c.eachPerson(func(p Person) {
-		if text == "" || matching[p.ID] {
+		if len(words) == 0 || matching[p.ID] {
 			people.offer(p)
 		}
 	})

@@ -171,7 +171,7 @@ var routes = []route{
 	ListTokens, CreateToken, RevokeToken, DescribeToken,
 	ListTopics, SampleTopic,
 	Apply, ListConnections, GetConnection,
-	ListTaps, GetTap, GetTapPlan, CreateTap, PatchTap, SwitchTap, SkipGap,
+	ListTaps, GetTap, GetTapPlan, DescribeTables, CreateTap, PatchTap, SwitchTap, SkipGap,
 	GetSendTarget, FindFilled, BeginLoad, SendRecords, EndLoad, ConfirmLoad, DismissLoad, AwaitLoad, ListLoads,
 	RequestSyncs, ListSyncs, GetSync, CancelSync,
 	ListCatalogTables, ListCatalogColumns, ListCatalogForeignKeys, ListCatalogLoads, ListCatalogQuality, SearchCatalog, SearchRows,

@@ -30,19 +30,19 @@ func (c Catalog) RowQuery(t catalog.Listed, key string) (string, error) {
 			continue
 		}
 		elements := fmt.Sprintf("SELECT * EXCLUDE (%s, %s, %s) FROM %s %s WHERE %s", tableplan.ParentKeyColumn, tableplan.LoadIDColumn,
-			tableplan.LoadedAtColumn, inSQL(child), childAlias, c.linksFrom(child)[0].condition(childAlias, rootAlias))
+			tableplan.LoadedAtColumn, child.InSQL(), childAlias, child.Links(c.Tables)[0].Condition(childAlias, rootAlias))
 		columns = append(columns, fmt.Sprintf("(SELECT coalesce(list(%s ORDER BY %[1]s.%s), []) FROM (%s) %[1]s) AS %[4]s",
 			childAlias, tableplan.OrdinalColumn, elements, sql.Identifier(nameOf(child))))
 	}
 	order := tableplan.LoadedAtColumn + " DESC"
-	if isHistory(t) {
+	if t.IsHistory() {
 		order = tableplan.ArrivedAtColumn + " DESC"
 	} else if len(t.Table.Path) > 0 {
 		order += ", " + tableplan.OrdinalColumn
 	}
 	column := t.Table.Column(t.Table.MergeKey[0])
 	return fmt.Sprintf("SELECT %s FROM %s %s WHERE %s = %s ORDER BY %s",
-		strings.Join(columns, ", "), inSQL(t), rootAlias, sql.Identifier(column.Name), literalOf(column.Kind, key), order), nil
+		strings.Join(columns, ", "), t.InSQL(), rootAlias, sql.Identifier(column.Name), literalOf(column.Kind, key), order), nil
 }
 
 // literalOf quotes a key, or is NULL if no value of the kind is spelled so. Left to itself, DuckDB would

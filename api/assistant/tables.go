@@ -60,7 +60,7 @@ type Summary struct {
 	Key      []string           `json:"key,omitempty"`
 	RowCount *int64             `json:"rowCount,omitempty"`
 	Notice   string             `json:"notice,omitempty"`
-	Joins    []Join             `json:"joins,omitempty"`
+	Joins    []catalog.Join     `json:"joins,omitempty"`
 }
 
 func (c Catalog) summarize(t catalog.Listed, r *Remarks, most int) Summary {
@@ -98,9 +98,9 @@ func (c Catalog) List(in ListArguments) (*TableList, error) {
 		if !picked(t) || !page.wants() {
 			continue
 		}
-		s, links := c.summarize(t, &reply.Remarks, briefBytes), c.linksFrom(t)
+		s, links := c.summarize(t, &reply.Remarks, briefBytes), t.Links(c.Tables)
 		for _, l := range links[:min(len(links), briefJoins)] {
-			s.Joins = append(s.Joins, l.forward())
+			s.Joins = append(s.Joins, l.Join())
 		}
 		if !page.fits(s) {
 			break
@@ -128,7 +128,14 @@ type Column struct {
 type Description struct {
 	Remarks
 	Summary
+	Objects []Object `json:"flattenedObjects,omitempty"`
 	Columns []Column `json:"columns"`
+}
+
+// Object is what the catalog says of an object whose fields became columns. Their names fit the pattern.
+type Object struct {
+	Pattern string `json:"columns"`
+	Docs
 }
 
 // Describe gives a table's joins in both directions, and then its columns.
@@ -145,12 +152,20 @@ func (c Catalog) Describe(in TableArguments) (*Description, error) {
 	reply.Summary = c.summarize(t, &reply.Remarks, fullBytes)
 	head, _ := Encode(reply) // it has only text and numbers
 	page.room -= len(head)
-	if keyRepeats(t) && !isHistory(t) {
+	if t.KeyRepeats() && !t.IsHistory() {
 		reply.Note("Its rows are events, and several of them may have the same key.")
 	}
-	for _, join := range c.joinsOf(t) {
+	for _, join := range t.Joins(c.Tables) {
 		if page.wants() && page.fits(join) {
 			reply.Joins = append(reply.Joins, join)
+		}
+	}
+	for _, f := range catalog.FieldsOf(t.Table) {
+		if f.Columns == nil || !page.wants() {
+			continue
+		}
+		if object := (Object{f.Key, reply.docs(f.Title, f.Description, f.Purpose, fullBytes)}); page.fits(object) {
+			reply.Objects = append(reply.Objects, object)
 		}
 	}
 	reply.addColumns(page, "", t.Table.Columns)

@@ -71,12 +71,14 @@ func (s *server) send(tap string, records ...string) {
 	s.feed(strings.Join(records, "\n"), "send", tap, "-")
 }
 
-// applyDesk applies the test's plugin, with each of some pairs of old and new text replaced.
-func (s *server) applyDesk(edits ...string) {
+func (s *server) applyDesk(edits ...string) { s.applyPlugin("desk.yaml", edits...) }
+
+// applyPlugin applies a file of testdata, with each of some pairs of old and new text replaced.
+func (s *server) applyPlugin(file string, edits ...string) {
 	s.t.Helper()
-	plugin := strings.NewReplacer(edits...).Replace(string(harness.Must(os.ReadFile("testdata/desk.yaml")).Get(s.t)))
-	harness.Check(s.t, os.WriteFile(filepath.Join(s.dir, "desk.yaml"), []byte(plugin), 0o600))
-	s.run("apply", "desk.yaml")
+	plugin := strings.NewReplacer(edits...).Replace(string(harness.Must(os.ReadFile(filepath.Join("testdata", file))).Get(s.t)))
+	harness.Check(s.t, os.WriteFile(filepath.Join(s.dir, file), []byte(plugin), 0o600))
+	s.run("apply", file)
 }
 
 func (s *server) expectRows(sql, want string) {

@@ -1,7 +1,7 @@
 // Every route that the console calls.
 
 /** @import * as t from "./types.js" */
-import { get, getAll, post, remove } from "./http.js";
+import { get, getAll, post, queryText, remove } from "./http.js";
 
 const REBUILDS = "tenant-connector-taps/provider-pool-rebuilds";
 
@@ -112,9 +112,14 @@ export const removeMirror = (name, abandon) => remove(`mirrors/${encodeURICompon
 /** @type {(since: string, allWorkspaces: boolean, cursor: string) => Promise<t.Page<t.AuditEntry>>} */
 export const audit = (since, allWorkspaces, cursor) => get("audit", { since, allWorkspaces, cursor, newestFirst: true, limit: 50 });
 
-/** @type {(text: string, as: string, catalog: boolean, limit: number) => Promise<t.Hits>} */
-export const search = (text, as, catalog, limit) =>
-  catalog ? get("catalog/search", { q: text, limit }) : get("search", { q: text, as, limit });
+/** @type {(asked: {q: string, as: string, ask: boolean}, limit: number, cursor: string) => Promise<t.Hits>} */
+export const searchRows = ({ q, as, ask }, limit, cursor) => get("search", { q, as, ask, limit, cursor });
+
+/** @type {(text: string, limit: number, cursor: string) => Promise<t.Hits>} */
+export const searchCatalog = (q, limit, cursor) => get("catalog/search", { q, limit, cursor });
+
+/** @type {(tap: t.TapName) => Promise<{tables: t.DescribedTable[]}>} */
+export const describeTables = (tap) => get(`${tapPath(tap)}/tables`);
 
 /** @type {(text: string, cursor: string) => Promise<t.Page<t.Person>>} */
 export const people = (q, cursor) => get("people", { q, cursor });
@@ -124,3 +129,7 @@ export const person = (id) => get(`people/${encodeURIComponent(id)}`);
 
 /** @type {(reader: string, tap: t.TapName, key: string) => Promise<t.Decision>} */
 export const checkAccess = (reader, { connection, tap }, key) => post("access/check", { reader, connection, tap, key });
+
+/** @type {(tap: t.TapName, key: string, cursor: string) => Promise<t.Page<t.Opener>>} */
+export const openers = ({ connection, tap }, key, cursor) =>
+  post(`access/who${queryText({ cursor, limit: 50 })}`, { connection, tap, key });

@@ -4,8 +4,28 @@
 /** @typedef {Leaf | Leaf[] | Leaf[][]} Content */
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: Event) => unknown)>} Attributes */
 
-/** @param {Content[]} content */
-const nodes = (content) => content.flat(2).filter((leaf) => leaf !== false && leaf !== null && leaf !== undefined);
+/** The letters of the scripts that run from right to left, and the controls that turn text round. */
+const TURNED = String.raw`[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc\u{10800}-\u{10fff}\u{1e800}-\u{1efff}\p{Bidi_Control}]`;
+/** Such letters, with what lies between them, as far as a Latin letter or a mark that parts two names. */
+const TURNED_RUN = new RegExp(String.raw`(${TURNED}(?:[^\p{Script=Latin}",:;]*${TURNED})?)`, "u");
+/** These hold one text whole, which has a direction of its own, or can hold no element. */
+const WHOLE = "bdi, code, pre, mark, option, textarea, [dir]";
+
+/** Keeps a right-to-left name in a sentence from reordering the numbers, quotes and names beside it. @param {string} text */
+function isolated(text) {
+  const parts = text.split(TURNED_RUN);
+  const span = parts.length > 1 && document.createElement("span");
+  if (!span) return text;
+  span.append(...parts.map((part, i) => (i % 2 ? Object.assign(document.createElement("bdi"), { textContent: part }) : part)));
+  return span;
+}
+
+/** @param {Element} parent @param {Content[]} content */
+const nodes = (parent, content) =>
+  content
+    .flat(2)
+    .filter((leaf) => leaf !== false && leaf !== null && leaf !== undefined)
+    .map((leaf) => (typeof leaf === "string" && parent instanceof HTMLElement && !parent.matches(WHOLE) ? isolated(leaf) : leaf));
 
 /** The listeners of each element, by their attributes' names. Patch swaps them. @type {WeakMap<Element, Attributes>} */
 const listeners = new WeakMap();
@@ -29,7 +49,7 @@ function build(element, attributes, content) {
       element.addEventListener(name.slice("on".length), (event) => dispatch(element, event));
     } else if (value !== false && value !== undefined) element.setAttribute(name, value === true ? "" : String(value));
   }
-  element.append(...nodes(content));
+  element.append(...nodes(element, content));
   return element;
 }
 
@@ -52,7 +72,7 @@ export const svg = (tag, attributes = {}, ...content) =>
   build(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, content);
 
 /** @param {Element} element @param {Content[]} content */
-export const fill = (element, ...content) => element.replaceChildren(...nodes(content));
+export const fill = (element, ...content) => element.replaceChildren(...nodes(element, content));
 
 /**
  * Is fill for content that is drawn again and again. It touches only what differs, so that focus,

@@ -103,12 +103,18 @@
 /** @typedef {Record<"at" | "workspace" | "action" | "subject" | "detail" | "who" | "from", string> & {forwardedFor?: string}} AuditEntry */
 
 /** @typedef {{table: string, key: string, snippet: string}} Hit */
-/** @typedef {{items: Hit[], pending?: string[]}} Hits */
+/** @typedef {Page<Hit> & {pending?: string[], notices?: string[]}} Hits */
+
+/** @typedef {{title?: string, description?: string, purpose?: string}} Docs */
+/** @typedef {Docs & {key: string, columns?: string[]}} Field */
+/** @typedef {{table: string, matches: string, from: string}} Join */
+/** @typedef {Docs & {name: string, history: boolean, toMain: ForeignKey[], joins: Join[], fields: Field[]}} DescribedTable */
 
 /** @typedef {{id: string, name: string, email: string, accountCount: number}} Person */
 /** @typedef {{connection: string, accountId: string, name: string, email: string}} Account */
 /** @typedef {{connection: string, accountId: string, otherConnection: string, otherAccountId: string, evidence: string, value: string}} AccountLink */
 /** @typedef {Person & {accounts: Account[], links: AccountLink[]}} PersonAccounts */
-/** @typedef {{allowed: boolean, level: string, because: string[]}} Decision */
+/** @typedef {{allowed: boolean, level: string, because: string[], missing?: boolean}} Decision */
+/** @typedef {{email: string, level: string}} Opener */
 
 export {};

@@ -13,7 +13,7 @@ import (
 // Match is a table, or a column of one, whose reader text has what was searched for.
 type Match struct {
 	Name
-	// Column is empty for the table itself. It has a dot before each field of a struct or list.
+	// Column is the Key of a Field, or is empty for the table itself.
 	Column  string
 	Snippet string
 	rank    int
@@ -27,7 +27,11 @@ func Search(w *scope.Workspace, q search.Query) []Match {
 		if t.tap != nil {
 			s.table = t.name()
 			s.consider("", t.table.Name, t.table.Docs)
-			s.columns("", t.table.Columns)
+			for _, f := range FieldsOf(t.table) {
+				if !f.added {
+					s.consider(f.Key, f.name, f.Docs)
+				}
+			}
 		}
 	}
 	slices.SortStableFunc(s.matches, func(a, b Match) int { return cmp.Compare(a.rank, b.rank) })
@@ -38,20 +42,6 @@ type searcher struct {
 	query   search.Query
 	table   Name
 	matches []Match
-}
-
-func (s *searcher) columns(prefix string, columns []tableplan.Column) {
-	for i := range columns {
-		c := &columns[i]
-		if c.Origin != tableplan.FromRecord {
-			continue
-		}
-		s.consider(prefix+c.Name, c.Name, tableplan.Docs{Title: c.Title, Description: c.Description, Purpose: c.Purpose})
-		for c.Elem != nil {
-			c = c.Elem
-		}
-		s.columns(prefix+columns[i].Name+".", c.Fields)
-	}
 }
 
 func (s *searcher) consider(column, name string, docs tableplan.Docs) {

@@ -1,8 +1,7 @@
 // A tap's tables and their relations, as a diagram. From the left it has the tables that child tables
 // refer to, the child tables, the main table, and the tables that it refers to, so no line crosses a box.
 
-/** @import {Table} from "../types.js" */
-import { tapAddress } from "../address.js";
+/** @import {Column, ForeignKey, Table} from "../types.js" */
 import { svg } from "../dom.js";
 import { counted, sum } from "../format.js";
 import { isAdded, rolesOf } from "./columns.js";
@@ -15,14 +14,15 @@ const MOST_ROWS = 12;
 /** @typedef {{name: string, note: string, mark: string}} Row */
 /** @typedef {{name: string, kind: "main" | "child" | "other", rows: Row[], x: number, y: number}} Box */
 
-/** @param {Table} table @param {Box["kind"]} kind @returns {Box} */
-function boxOf(table, kind) {
-  const own = table.columns.filter((column) => !isAdded(column));
-  let room = MOST_ROWS - own.filter((column) => rolesOf(table, column).length).length;
+/** @param {Table} table @param {Box["kind"]} kind @param {string[]} joined The columns that join child tables to the main one. @returns {Box} */
+function boxOf(table, kind, joined) {
+  const roleOf = (/** @type {Column} */ column) => (joined.includes(column.name) ? "key" : rolesOf(table, column)[0]);
+  const own = table.columns.filter((column) => !isAdded(column) || joined.includes(column.name));
+  let room = MOST_ROWS - own.filter(roleOf).length;
   const rows = own.flatMap((column) => {
-    const [role] = rolesOf(table, column);
+    const role = roleOf(column);
     const mark = role === undefined ? "" : ({ key: "KEY", ordering: "ORD", partition: "DAY" }[role] ?? "REF");
-    return mark || room-- > 0 ? [{ name: column.name, note: column.type, mark }] : [];
+    return mark || room-- > 0 ? [{ name: column.name, note: isAdded(column) ? "" : column.type, mark }] : [];
   });
   if (rows.length < own.length) rows.push({ name: "", note: `and ${counted(own.length - rows.length, "more column")}`, mark: "" });
   return { name: table.name, kind, rows, x: 0, y: 0 };
@@ -59,8 +59,8 @@ function label(text, room, attributes) {
   return svg("text", attributes, letters.length > room ? [`${letters.slice(0, room - 1).join("")}…`, svg("title", {}, text)] : text);
 }
 
-/** @param {Box} box @param {string} connection */
-function drawBox(box, connection) {
+/** @param {Box} box @param {string | undefined} href */
+function drawBox(box, href) {
   const title = label(box.name, 28, { class: "name", x: 12, y: 22 });
   const rows = box.rows.map(({ name, note, mark }, i) => {
     const y = HEAD + PAD + i * ROW + 16;
@@ -75,7 +75,7 @@ function drawBox(box, connection) {
     { class: `box ${box.kind}`, transform: `translate(${box.x} ${box.y})` },
     svg("rect", { width: WIDTH, height: heightOf(box), rx: 8 }),
     svg("path", { d: `M0 ${HEAD}H${WIDTH}` }),
-    box.kind === "other" ? svg("a", { href: tapAddress({ connection, tap: box.name }) }, title) : title,
+    href ? svg("a", { href }, title) : title,
     rows,
   );
 }
@@ -102,18 +102,29 @@ const drawReferences = (table, box, targets) =>
     table.foreignKeys.filter((key) => key.table === to.name).map((key) => drawEdge(box, key.column, to, key.references)),
   );
 
-/** @param {string} connection @param {Table} main @param {Table[]} children */
-export function diagram(connection, main, children) {
-  const mainBox = boxOf(main, "main");
-  const placed = children.map((table) => ({ table, box: boxOf(table, "child") }));
-  const [left, right] = [targetsOf(children), targetsOf([main])];
+/**
+ * @param {Table} main
+ * @param {{table: Table, toMain: ForeignKey[]}[]} children
+ * @param {(table: string) => string | undefined} addressOf Leads to a table of another tap.
+ */
+export function diagram(main, children, addressOf) {
+  const referred = children.flatMap(({ toMain }) => toMain.map((key) => key.references));
+  const mainBox = boxOf(main, "main", referred);
+  const placed = children.map(({ table, toMain }) => {
+    const joined = toMain.map((key) => key.column);
+    return { table, toMain, box: boxOf(table, "child", joined) };
+  });
+  const [left, right] = [targetsOf(children.map(({ table }) => table)), targetsOf([main])];
   const lanes = [left, placed.map(({ box }) => box), [mainBox], right].filter((lane) => lane.length);
   const { width, height } = arrange(lanes);
   const picture = svg(
     "svg",
     { class: "diagram", viewBox: `0 0 ${width} ${height}`, width },
-    lanes.flat().map((box) => drawBox(box, connection)),
-    placed.map(({ table, box }) => [drawEdge(box, "parent_pk", mainBox, main.mergeKey[0] ?? ""), ...drawReferences(table, box, left)]),
+    lanes.flat().map((box) => drawBox(box, box.kind === "other" ? addressOf(box.name) : undefined)),
+    placed.map(({ table, toMain, box }) => [
+      ...toMain.map((key) => drawEdge(box, key.column, mainBox, key.references)),
+      ...drawReferences(table, box, left),
+    ]),
     drawReferences(main, mainBox, right),
   );
   return wide("Diagram of the tables, which are also listed below", picture);
