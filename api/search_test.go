@@ -84,8 +84,10 @@ func TestPagesHaveEachHitOnceWhileTheRankingShifts(t *testing.T) {
 		}
 		var hits iter.Seq2[finder.Hit, error] = func(yield func(finder.Hit, error) bool) {
 			for _, key := range ranking {
-				if hit := (finder.Hit{Key: key}); !yield(hit, nil) || !yield(hit, nil) {
-					return
+				for range 2 {
+					if !yield(finder.Hit{Key: key}, nil) {
+						return
+					}
 				}
 			}
 		}

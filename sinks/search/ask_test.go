@@ -56,7 +56,8 @@ func TestAQuestionFindsAnyOfItsWordsInAnyForm(t *testing.T) {
 }
 
 func TestAStemIsFoundWhetherOrNotItIsAlsoAWord(t *testing.T) {
-	in := Source{Index: indexOf(t, "owl", "owls", "owl owls", "BarnOwl", "agre", "agreed", "agre agreed")}
+	stem := strings.TrimSuffix("agreed", "ed")
+	in := Source{Index: indexOf(t, "owl", "owls", "owl owls", "BarnOwl", stem, "agreed", stem+" agreed")}
 	rig.SameLines(t, "a word that is its own stem", asked(t, "owl", in), "0", "1", "2", "3")
 	rig.SameLines(t, "a stem that as a word has another", asked(t, "agreed", in), "5", "6")
 }
