@@ -108,15 +108,22 @@ func TestARebuildGivesSearchAndTheCatalogItsRows(t *testing.T) {
 	rig.Same(t, "hits", f.found("owl wren", "", 0), []string{"a"})
 }
 
-func TestSearchFiltersForTheReaderBeforeItsLimit(t *testing.T) {
-	f := newFixture(t)
-	const reader, other, owner = "reader@example.com", "other@example.com", `"owner": {"type": "string", "x-accessOwner": true}`
+// applyOwnedPages makes orders a tap whose rows open to their owners, and may be parts of a page. It returns the maker of its records.
+func (f *fixture) applyOwnedPages() (order func(id, owner, body, more string) string) {
+	f.Helper()
+	const owner = `"owner": {"type": "string", "x-accessOwner": true}`
 	const page = `"page": {"type": "string", "x-transformForeignKey": {"tap": "orders"}, "x-transformEmbed": {"format": "notion"}}`
 	call(f, api.Apply, api.ApplyRequest{Plugin: json.RawMessage(`{"slug": "shop", "visibilityModel": "record_acl", "taps": [` +
 		tapOf("orders", owner+", "+bodyField+", "+page+`, "user": {"type": "string", "x-accessPrincipal": "user"}`) + `]}`)})
-	order := func(id, owner, body, more string) string {
+	return func(id, owner, body, more string) string {
 		return fmt.Sprintf(`{"id": %q, "owner": %q, "user": %[2]q, "body": %q%s}`, id, owner, body, more)
 	}
+}
+
+func TestSearchFiltersForTheReaderBeforeItsLimit(t *testing.T) {
+	f := newFixture(t)
+	const reader, other = "reader@example.com", "other@example.com"
+	order := f.applyOwnedPages()
 	records := []string{order("mine", reader, "an owl among many words", ""),
 		order("shown", reader, "lark", `, "page": "mine"`), order("hidden", other, "wren", `, "page": "mine"`), order("stray", reader, "crow", `, "page": "0"`)}
 	for n := range 30 {

@@ -1,7 +1,6 @@
 package api_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"iter"
 	"math/rand/v2"
@@ -35,13 +34,8 @@ func (f *fixture) pages(request api.SearchRequest, between func()) (pages []stri
 
 func TestAReadersQuestionIsRankedAndPagedAsIfHiddenRowsWereNotThere(t *testing.T) {
 	f := newFixture(t)
-	const reader, other, owner = "reader@example.com", "other@example.com", `"owner": {"type": "string", "x-accessOwner": true}`
-	const page = `"page": {"type": "string", "x-transformForeignKey": {"tap": "orders"}, "x-transformEmbed": {"format": "notion"}}`
-	call(f, api.Apply, api.ApplyRequest{Plugin: json.RawMessage(`{"slug": "shop", "visibilityModel": "record_acl", "taps": [` +
-		tapOf("orders", owner+", "+bodyField+", "+page+`, "user": {"type": "string", "x-accessPrincipal": "user"}`) + `]}`)})
-	order := func(id, owner, body, more string) string {
-		return fmt.Sprintf(`{"id": %q, "owner": %q, "user": %[2]q, "body": %q%s}`, id, owner, body, more)
-	}
+	const reader, other = "reader@example.com", "other@example.com"
+	order := f.applyOwnedPages()
 	question := func(as string, limit int) api.SearchRequest {
 		return api.SearchRequest{SearchTerms: api.SearchTerms{Text: "Are owls like wrens?", Limit: limit}, Ask: true, As: as}
 	}
