@@ -37,6 +37,9 @@ func (r *Reader) Check(ctx context.Context, connection, tap, key string) (d Deci
 	} else {
 		d.Allowed, d.Level = true, v.best.level
 		d.Because, err = r.why(ctx, q.decider, v.best)
+		if events := len(q.rows.find(q.key)); events > 1 && q.visibility == rowByRow {
+			d.Because = append(d.Because, fmt.Sprintf("%d events have this key, each with readers of its own, so the others may be closed", events))
+		}
 	}
 	if q.table != "" {
 		d.Because = append(d.Because, fmt.Sprintf("the rows of %s go with their row of %s", q.table, q.tap.Name))
