@@ -4,6 +4,7 @@ package browser_test
 
 import (
 	"fmt"
+	"net/url"
 	"os"
 	"regexp"
 	"slices"
@@ -37,6 +38,7 @@ func TestAnalysts(t *testing.T) {
 	}{
 		{"a question", askQuestion}, {"pages of hits", pagesOfHits}, {"the chosen reader", chosenReader}, {"a catalog hit", catalogHit},
 		{"accents", accents}, {"the join of an event's child table", eventJoin}, {"denials", denials}, {"who can open a row", whoCanOpen},
+		{"back, forward and reload", backAndForth}, {"a key that looks like code", oddKey}, {"lesser tokens", lesserTokens},
 		{"every page on a phone", everyPage},
 	} {
 		t.Run(step.name, func(t *testing.T) { step.run(t, &server{t, s.dir, s.up, s.announced}, &tab{t, b.ctx}) })
@@ -57,7 +59,7 @@ func (s *server) fillShop() {
 	}
 	s.send("shop.staff", staff...)
 	rows := []string{
-		`{"id": "closed", "body": "A refund that nobody may see"}`, `{"id": "faq", "body": "How parcels are tracked", "sharing": "public"}`,
+		`{"id": "closed", "body": "A refund that nobody may see"}`, `{"id": "faq", "body": "How parcels are tracked in 東京タワー", "sharing": "public"}`,
 		`{"id": "` + turnedKey + `", "body": "החבילה לא הגיעה (3 ימים)! ` + talksTap + `", "groups": ["תמיכה"], "דחיפות": "גבוהה", "שדה חדש": 1}`,
 	}
 	for i := range 30 {
@@ -100,6 +102,9 @@ func askQuestion(t *testing.T, _ *server, b *tab) {
 	if marked := b.textsOf("mark"); !slices.Equal(marked, []string{"parcels", "tracked"}) {
 		t.Errorf("the marked words are %q", marked)
 	}
+	b.enter("Question", "東京")
+	b.submit()
+	b.until(`document.querySelector("mark")?.textContent === "東京"`)
 	b.enter("Question", "who was refunded?")
 	b.submit()
 	b.sees("Hits 1 to 25")
@@ -144,7 +149,7 @@ func chosenReader(_ *testing.T, _ *server, b *tab) {
 	holds("as", "")
 }
 
-func catalogHit(_ *testing.T, _ *server, b *tab) {
+func catalogHit(t *testing.T, _ *server, b *tab) {
 	focused := func(text string) {
 		b.until(fmt.Sprintf(`(e => e.textContent.startsWith(%q) && e.getBoundingClientRect().top >= 0 && e.getBoundingClientRect().bottom <= innerHeight)(document.activeElement)`, text))
 	}
@@ -153,7 +158,13 @@ func catalogHit(_ *testing.T, _ *server, b *tab) {
 	focused("ship_to__*")
 	b.shows("described", "What customers wrote to us", "Each turn of a conversation", "As the courier <b>spells</b> it",
 		"ship_to__* Destination Where the parcel goes an object, flattened into 2 columns")
+	if names := b.list(`[...document.querySelectorAll(".box .name")].map(e => e.firstChild.data)`); !slices.Contains(names, "conversations…ened__messages") {
+		t.Errorf("the diagram names its tables %q", names)
+	}
 
+	b.open("#/search?catalog=true&q=parcel", "2 hits")
+	b.press("shop." + talksTable + "__history")
+	focused("ship_to__*")
 	b.open("#/search?catalog=true&q=kibibytes", "1 hit")
 	b.press("shop." + talksTable + "__messages")
 	focused("files.size")
@@ -173,7 +184,7 @@ func accents(_ *testing.T, _ *server, b *tab) {
 
 // eventJoin runs the join that the console shows, and the manual's, on a key that has two events.
 func eventJoin(t *testing.T, s *server, b *tab) {
-	s.send("shop.visits", `{"id": "v", "pages": [{"url": "a1"}, {"url": "a2"}]}`)
+	s.send("shop.visits", `{"id": "v", "by": "a", "pages": [{"url": "a1"}, {"url": "a2"}]}`)
 	s.send("shop.visits", `{"id": "v", "pages": [{"url": "b1"}]}`)
 	b.visit("#/taps/shop/visits/tables")
 	b.shows("event-join", "Join to shop.visits, where a row finds one at most")
@@ -190,6 +201,7 @@ func eventJoin(t *testing.T, s *server, b *tab) {
 		s.expectRows("SELECT url FROM ("+join+") ORDER BY url", "a1 a2 b1")
 	}
 	s.expectRows("SELECT count(*) FROM shop.visits v JOIN shop.visits__pages p ON p.parent_pk = v.id", "6") // so the key alone is not enough
+	b.open("#/access?tap=shop.visits&key=v&reader="+agent, agent+" can open v", "2 events have this key")
 }
 
 func denials(_ *testing.T, _ *server, b *tab) {
@@ -231,4 +243,64 @@ func whoCanOpen(t *testing.T, _ *server, b *tab) {
 	b.shows("who", "member54@example.com can open r1", `is in group "support"`)
 	b.do(chromedp.KeyEvent(kb.Tab))
 	b.until(`document.activeElement.ariaLabel === "Who can open the row"`) // the focus was on the answer
+}
+
+func backAndForth(_ *testing.T, _ *server, b *tab) {
+	b.open("#/search?q=refund&as="+agent, "Hits 1 to 25")
+	last := b.textsOf(".hits code")[24]
+	b.text(`document.querySelector(".hits li:last-child a[href*=access]").focus()`)
+	b.submit()
+	b.sees(agent + " can open " + last)
+	b.text("history.back()")
+	b.until(`document.activeElement.matches(".hits li:last-child a[href*=access]") && scrollY > 0`)
+	b.text("history.forward()")
+	b.sees(agent + " can open " + last)
+
+	b.open("#/search?q=any+refunds&ask=true&as="+agent, "Hits 1 to 25")
+	b.turnTo("Next page", "Hits 26 to 30")
+	b.do(chromedp.Reload())
+	b.sees("Question", "Hits 26 to 30", "Rows that "+agent+" cannot open")
+}
+
+// oddKey is in a tap whose name reads from right to left, and begins a sentence of the answer.
+func oddKey(t *testing.T, s *server, b *tab) {
+	const line = "'; DROP  TABLE `a` --" + markup + "?#&+%"
+	s.send("shop.הזמנות", `{"id": "`+line+`\nmore", "מוכר": "a"}`)
+	address := "#/access?" + url.Values{"reader": {agent}, "tap": {"shop.הזמנות"}, "key": {line + "\nmore"}}.Encode()
+	b.open(address, "Allowed: owner")
+	if page := b.text(`document.querySelector("main").innerText`); strings.Count(page, line) != 3 {
+		t.Errorf("the answer, its reason and the list should each have the key as it is:\n%s", page)
+	}
+	b.until(`document.querySelector(".chain li:last-child > *").matches(":dir(ltr)")`)
+	b.enter("Reader", longEmail)
+	b.submit()
+	b.sees(longEmail + " cannot open")
+	b.open(strings.Replace(address, "key=", "key=+", 1), "No such row", "begins or ends with a space")
+}
+
+func lesserTokens(_ *testing.T, s *server, b *tab) {
+	refused := func(address, why string) {
+		b.open(address, "This token may not see that", why)
+		b.until(`!document.querySelector("main form, main button")`)
+	}
+	b.signInWith(s.run("token", "create", "--permission", "query", "--reader", agent))
+	b.open("#/search?q=nobody&as="+longEmail, "Nothing matches", "Rows that "+agent+" cannot open")
+	b.open("#/search?q=tracked", "1 hit")
+	b.until(`!document.querySelector(".hits a")`)
+	b.open("#/search?q=parcel&catalog=true", "A search of tables and columns needs read")
+	refused("#/access?key=closed&tap="+talks, "query that is bound to no reader")
+	refused("#/taps/shop/visits/tables", "a token with read")
+
+	b.signInWith(s.run("token", "create", "--permission", "read"))
+	b.sees("shop.staff")
+	b.turnTo("Search", "Find a table or a column")
+	b.enter("Words", "kibibytes")
+	b.submit()
+	b.sees("1 hit")
+	b.open("#/search?q=refund", "A search of rows needs query")
+	refused("#/people", "a token with query")
+	refused("#/erasures", "a token with admin")
+
+	_, token := s.admin()
+	b.signInWith(token)
 }

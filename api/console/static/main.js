@@ -24,7 +24,8 @@ import { readOnce } from "./parts/live.js";
 import { forgetOutcome, outcome } from "./parts/outcome.js";
 import { empty, failed } from "./parts/states.js";
 import { begin, end, remember, session, takeLink } from "./session.js";
-import { applyTheme, homeSection, markSection, shell } from "./shell.js";
+import { applyTheme, homeSection, markSection, refusalOf, shell } from "./shell.js";
+import { noteFollowedLinks, takeFollowedLink } from "./trail.js";
 
 /** A page that takes longer than this to come no longer has the one before it standing in. */
 const SLOW_MS = 3000;
@@ -35,11 +36,13 @@ let showing = new AbortController();
 
 /** @param {Visit} visit @returns {Promise<Content> | Content} */
 function pageFor(visit) {
-  const [section, id] = visit.path;
+  const [section = "", id] = visit.path;
   const start = link(address([homeSection()]), "Go to the start");
   const workspace = visit.param("workspace");
   if (workspace !== session.workspace)
     return [header("Another workspace"), empty("This token does not open that workspace, or there is none of that name", start)];
+  const refusal = refusalOf(section);
+  if (refusal) return [header("Not for this token"), failed(new Failure(403, refusal)), start];
   switch (section) {
     case "pipeline":
       return pipelinePage(visit);
@@ -79,9 +82,10 @@ function askForToken(problem) {
 function announce() {
   const title = main.querySelector("h1");
   document.title = `${title?.textContent} · taplake`;
-  const start = main.querySelector("[data-start]") ?? title;
+  const marked = main.querySelector("[data-start]");
+  const start = takeFollowedLink(main) ?? marked ?? title;
   scrollTo(0, 0);
-  if (start instanceof HTMLElement) start.focus();
+  if (start instanceof HTMLElement || start instanceof SVGElement) start.focus();
   if (start instanceof HTMLInputElement) start.select();
 }
 
@@ -142,6 +146,7 @@ async function show() {
 
 addEventListener("hashchange", show);
 addEventListener("revoked", () => askForToken(new Failure(401, "The token was revoked, or has expired. Sign in with another.")));
+noteFollowedLinks(main);
 applyTheme();
 refresh();
 keepInContact();

@@ -48,6 +48,7 @@ taps:
       required: [id]
       properties:
         id: {type: string, x-transformDedupKey: true}
+        by: {type: string, x-accessOwner: true}
         pages: {type: array, items: {type: object, properties: {url: {type: string}}}}
   - name: הזמנות
     schema:
@@ -55,4 +56,4 @@ taps:
       required: [id]
       properties:
         id: {type: string, x-transformDedupKey: true}
-        מוכר: {type: string, x-transformForeignKey: {tap: staff}}
+        מוכר: {type: string, x-transformForeignKey: {tap: staff}, x-accessOwner: true}

@@ -11,7 +11,7 @@ import { Failure } from "../http.js";
 import { field, question } from "../parts/forms.js";
 import { badge, header, link, own } from "../parts/layout.js";
 import { readerField, readerFor } from "../parts/reader.js";
-import { empty, failed, prose } from "../parts/states.js";
+import { empty, failed, notice, prose } from "../parts/states.js";
 import { pager, table } from "../parts/table.js";
 import { can } from "../session.js";
 
@@ -43,6 +43,7 @@ const noRow = ({ tap, key }, because) =>
     true,
     badge("No such row", "warn"),
     chain("missing", because),
+    key !== key.trim() && notice("warn", "The key that you gave begins or ends with a space, and that counts."),
     h("p", { class: "quiet" }, "This is no denial. The name or the key is mistyped, or the row has yet to land, or it was deleted."),
   );
 
@@ -109,7 +110,7 @@ export async function accessPage(visit) {
   const [taps, found] = await Promise.all([can("read") ? api.taps() : [], answer({ reader, tap, key }, visit.param("cursor"))]);
   const options = taps.map((known) => h("option", { value: labelOf(known) }));
   const fields = [
-    readerField("Reader (optional)", "reader", reader),
+    readerField("Reader", "reader", reader),
     field("Tap", { name: "tap", value: tap, placeholder: "connection.tap", pattern: "[^.]+\\..+", list: "taps", required: true }),
     field("Key of the row", { name: "key", value: key, required: true }),
     h("datalist", { id: "taps" }, options),

@@ -8,6 +8,7 @@ import { address, tapOf } from "../address.js";
 import * as api from "../api.js";
 import { fill, h } from "../dom.js";
 import { count, counted } from "../format.js";
+import { Failure } from "../http.js";
 import { field, question } from "../parts/forms.js";
 import { code, header, link, own, tabs } from "../parts/layout.js";
 import { marker } from "../parts/marks.js";
@@ -47,6 +48,9 @@ const WAYS = [
 
 /** @param {Asked} asked */
 const wayOf = ({ ask, catalog }) => WAYS.find((way) => way.ask === ask && way.catalog === catalog) ?? BY_WORDS;
+
+/** @param {{catalog: boolean}} way */
+const mayUse = ({ catalog }) => can(catalog ? "read" : "query");
 
 /** @param {Hit} hit @param {Asked} asked @param {Places} places @param {Content} snippet */
 function entry({ table, key }, { as, catalog }, places, snippet) {
@@ -92,7 +96,7 @@ async function results(asked, cursor, before) {
 const wayTabs = (asked) =>
   tabs(
     "What to search",
-    WAYS.filter((way) => can(way.catalog ? "read" : "query")).map((way) => ({
+    WAYS.filter(mayUse).map((way) => ({
       name: way.name,
       href: address(["search"], { ...asked, ask: way.ask, catalog: way.catalog }),
       current: way === wayOf(asked),
@@ -105,13 +109,14 @@ const kept = (name, value) => Boolean(value) && h("input", { type: "hidden", nam
 /** @param {Visit} visit */
 export async function searchPage(visit) {
   const [q, cursor] = [visit.param("q"), visit.param("cursor")];
-  const catalog = visit.param("catalog") !== "" || !can("query");
-  const asked = { q, as: readerFor(visit.param("as"), !catalog && q !== ""), ask: !catalog && visit.param("ask") !== "", catalog };
+  const wanted = visit.param("catalog") === "true";
+  const catalog = mayUse({ catalog: wanted }) ? wanted : !wanted;
+  const asked = { q, as: readerFor(visit.param("as"), !catalog && q !== ""), ask: !catalog && visit.param("ask") === "true", catalog };
   const form = question(
     "search",
     "Search",
     field(asked.ask ? "Question" : "Words", { name: "q", type: "search", value: q, required: true, "data-start": !cursor }),
-    catalog ? kept("as", asked.as) : readerField("As reader (optional)", "as", asked.as),
+    catalog ? kept("as", asked.as) : readerField("As reader", "as", asked.as),
     kept("ask", asked.ask),
     kept("catalog", catalog),
   );
@@ -120,6 +125,9 @@ export async function searchPage(visit) {
     const typed = new FormData(form); // so that another tab takes what is typed, and not only what was sent
     fill(ways, wayTabs({ ...asked, q: String(typed.get("q")), as: String(typed.get("as") ?? "") }));
   });
-  const answer = await results(asked, cursor, Number.parseInt(visit.param("before"), 10) || 0).catch(failed);
+  const answer =
+    q && catalog !== wanted
+      ? failed(new Failure(403, wanted ? "A search of tables and columns needs `read`." : "A search of rows needs `query`."))
+      : await results(asked, cursor, Number.parseInt(visit.param("before"), 10) || 0).catch(failed);
   return [header("Search"), ways, form, h("div", { class: "stack" }, answer)];
 }

@@ -53,10 +53,17 @@ function arrange(lanes) {
   return { width: lanes.length * (WIDTH + GAP_X) - GAP_X + 2, height };
 }
 
-/** @param {string} text @param {number} room @param {Record<string, string | number>} attributes */
+/**
+ * Cuts a long name in its middle, as the names of child tables and flattened columns differ only at their ends.
+ * @param {string} text
+ * @param {number} room
+ * @param {Record<string, string | number>} attributes
+ */
 function label(text, room, attributes) {
   const letters = [...text];
-  return svg("text", attributes, letters.length > room ? [`${letters.slice(0, room - 1).join("")}…`, svg("title", {}, text)] : text);
+  if (letters.length <= room) return svg("text", attributes, text);
+  const end = Math.floor(room / 2);
+  return svg("text", attributes, [...letters.slice(0, room - end - 1), "…", ...letters.slice(-end)].join(""), svg("title", {}, text));
 }
 
 /** @param {Box} box @param {string | undefined} href */

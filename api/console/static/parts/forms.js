@@ -30,12 +30,21 @@ export function choice(label, options, chosen, choose) {
   return h("label", {}, label, select);
 }
 
+/**
+ * A field drops the line breaks of the value that it began with, and a key may have some. So an unchanged field gives that value.
+ * @param {Element | RadioNodeList | null} control
+ * @param {string} value
+ */
+const unbroken = (control, value) =>
+  control instanceof HTMLInputElement && control.defaultValue.replace(/[\r\n]/g, "") === value ? control.defaultValue : value;
+
 /** @param {Attributes} attributes @param {(values: Record<string, string>) => void} submit @param {Content[]} content */
 export function form(attributes, submit, ...content) {
   const element = h("form", attributes, ...content);
   element.addEventListener("submit", (event) => {
     event.preventDefault();
-    submit(Object.fromEntries([...new FormData(element)].map(([name, value]) => [name, String(value)])));
+    const values = [...new FormData(element)].map(([name, value]) => [name, unbroken(element.elements.namedItem(name), String(value))]);
+    submit(Object.fromEntries(values));
   });
   return element;
 }

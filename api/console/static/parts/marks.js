@@ -7,6 +7,8 @@ const loosely = new Intl.Collator("en", { sensitivity: "base" });
 const WORD = /([\p{L}\p{N}\p{M}]+)/u;
 /** A question's shorter words in Latin letters are mostly stop words. */
 const SHORT = /^[a-z]{1,3}$/;
+/** In these scripts any run of letters is found, also inside what the browser takes for one word. */
+const UNSPACED = /[\p{sc=Han}\p{sc=Hira}\p{sc=Kana}\p{sc=Hang}\p{sc=Thai}\p{sc=Laoo}\p{sc=Khmr}\p{sc=Mymr}\p{sc=Tibt}]/u;
 const SHORTEST_STEM = 4;
 const LONGEST_ENDING = 2;
 
@@ -26,5 +28,8 @@ function alike(a, b) {
 export function marker(text, question) {
   const sought = piecesOf(text).filter((piece) => WORD.test(piece) && !(question && SHORT.test(piece)));
   const matches = question ? alike : same;
-  return (snippet) => piecesOf(snippet).map((piece) => (sought.some((word) => matches(word, piece)) ? h("mark", {}, piece) : piece));
+  const runs = sought.filter((word) => UNSPACED.test(word)).sort((a, b) => b.length - a.length);
+  const anyRun = new RegExp(`(${runs.join("|")})`); // a word has no character that a pattern takes for more than itself
+  const cut = (/** @type {string} */ snippet) => (runs.length ? snippet.split(anyRun) : [snippet]).flatMap(piecesOf);
+  return (snippet) => cut(snippet).map((piece) => (sought.some((word) => matches(word, piece)) ? h("mark", {}, piece) : piece));
 }

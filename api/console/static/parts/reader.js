@@ -24,7 +24,7 @@ export function readerFor(named, answers) {
 
 /** @param {string} label @param {string} name @param {string} value */
 export const readerField = (label, name, value) =>
-  field(label, {
+  field(session.token?.reader ? label : `${label} (optional)`, {
     name,
     value,
     placeholder: "name@example.com",

@@ -6,8 +6,14 @@ import { h } from "../dom.js";
 import { Failure } from "../http.js";
 import { code, own } from "./layout.js";
 
-/** Shows what the API puts between backticks as code. A message may quote a record, so it is set apart. @param {string} text */
-export const prose = (text) => [own(text.split("`").map((part, i) => (i % 2 ? code(part) : part)))];
+/** A value in double quotes, in which a backtick is only a character, or code between backticks. */
+const SET_APART = /("(?:[^"\\]|\\.)*"|`[^`]+`)/;
+
+/** @param {string} part */
+const setApart = (part) => (part.startsWith("`") ? [code(part.slice(1, -1))] : ['"', own(part.slice(1, -1)), '"']);
+
+/** Shows a sentence of the API's. It is English, and reads from left to right whatever name it begins with. @param {string} text */
+export const prose = (text) => [h("span", {}, ...text.split(SET_APART).map((part, i) => (i % 2 ? setApart(part) : part)))];
 
 /** @param {unknown} error */
 export const messageOf = (error) => prose(error instanceof Error ? error.message : String(error));
