@@ -291,7 +291,7 @@ func lesserTokens(_ *testing.T, s *server, b *tab) {
 	refused("#/access?key=closed&tap="+talks, "query that is bound to no reader")
 	refused("#/taps/shop/visits/tables", "a token with read")
 
-	b.signInWith(s.run("token", "create", "--permission", "read"))
+	b.signInWith(s.run("token", "create", "--permission", "read", "--reader", agent))
 	b.sees("shop.staff")
 	b.turnTo("Search", "Find a table or a column")
 	b.enter("Words", "kibibytes")
@@ -300,6 +300,7 @@ func lesserTokens(_ *testing.T, s *server, b *tab) {
 	b.open("#/search?q=refund", "A search of rows needs query")
 	refused("#/people", "a token with query")
 	refused("#/erasures", "a token with admin")
+	refused("#/taps/shop/visits/quarantine", "does not open the tap's quarantine") // its zero counts must not pass for an empty one
 
 	_, token := s.admin()
 	b.signInWith(token)

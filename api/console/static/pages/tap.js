@@ -75,6 +75,7 @@ export async function tapPage(visit) {
     return tap;
   };
   const first = await read();
+  if (view.open?.(first) === false) throw new Failure(403, `This token does not open the tap's ${view.path}.`);
   const unread = [first];
   const { toggle, view: top } = await live(visit.left, async () => {
     const tap = unread.pop() ?? (await read());
