@@ -30,6 +30,7 @@ type Sync struct {
 	Skipped     int64             `json:"skipped" doc:"The parents that it skipped"`
 	Warning     string            `json:"warning,omitempty" doc:"The latest thing that went wrong without stopping it"`
 	Failure     string            `json:"failure,omitempty"`
+	RowsWait    bool              `json:"rowsWait,omitempty" doc:"On one sync that is over: new rows are closed until another sync of this tap has read their grants"`
 	Watermark   string            `json:"watermark,omitempty" doc:"In a list, on a tap's latest sync: how far the tap, or its furthest parent, has been read"`
 	Unread      []UnreadParent    `json:"unread,omitempty" doc:"In a list, on a tap's latest sync: the 100 parents that have been unread the longest"`
 }
@@ -170,7 +171,13 @@ func (c *Call) syncsOf(tap control.Tap) (syncs []Sync, err error) {
 
 func getSync(c *Call, tap control.Tap, in SyncPath) (Sync, error) {
 	stored, err := c.DB.Syncs.Get(c, tap.ID, in.Number)
-	return syncOf(tap, stored), err
+	out := syncOf(tap, stored)
+	if err != nil || stored.Open() {
+		return out, err
+	}
+	standings, err := c.DB.Derived.Standings(c, tap.Workspace)
+	out.RowsWait = standings[tap.ID].RowsWait()
+	return out, err
 }
 
 func cancelSync(c *Call, tap control.Tap, in SyncPath) (Sync, error) {

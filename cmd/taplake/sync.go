@@ -68,7 +68,26 @@ func runSyncs(ctx context.Context, c *client.Client, request api.SyncRequest, no
 		}
 		failures = errors.Join(failures, reportSync(ctx, c, s))
 	}
+	for i := 0; i < len(queued.Items) && !noWait; i++ {
+		failures = errors.Join(failures, openNewRows(ctx, c, queued.Items[i], request.Tap == ""))
+	}
 	return failures
+}
+
+// openNewRows looks whether rows that came during a sync of their grants wait for another. It runs that if again is
+// set and there is hope in it, and otherwise warns.
+func openNewRows(ctx context.Context, c *client.Client, s api.Sync, again bool) error {
+	s, err := client.Call(ctx, c, api.GetSync, s.Path())
+	if err != nil || !s.RowsWait {
+		return err
+	}
+	tap := output.Printable(s.Path().String())
+	if !again || s.State != control.SyncDone || s.Skipped > 0 {
+		output.Warn(tap + ": new rows stay closed to readers until a later sync of these grants skips and refuses nothing")
+		return nil
+	}
+	output.Note("%s is synced once more, for the grants of the rows that came meanwhile.", tap)
+	return runSyncs(ctx, c, api.SyncRequest{Connection: s.Connection, Tap: s.Tap}, false)
 }
 
 // reportSync waits for whatever a sync sent, even if it failed.

@@ -59,7 +59,15 @@ type Standing struct {
 	// UnreadSince is the oldest last read among the parents that fail, and UnreadExpiry when the next of them goes stale.
 	UnreadSince  int64 `json:"unreadSince"`
 	UnreadExpiry int64 `json:"unreadExpiry"`
+
+	// On a synced tap of grants that restrict rows, ReadFrom is the start of the last sync that read them all, and
+	// NewestRow when the latest of those rows first came.
+	ReadFrom  int64 `json:"readFrom,omitempty"`
+	NewestRow int64 `json:"newestRow,omitempty"`
 }
+
+// RowsWait reports whether some rows may be closed until another sync of the tap has read their grants.
+func (s Standing) RowsWait() bool { return s.NewestRow != 0 && s.NewestRow >= s.ReadFrom }
 
 // ClosedAt is Closed, or Stale if the tap has expired and derive has yet to say so.
 func (s Standing) ClosedAt(now time.Time) Closure {

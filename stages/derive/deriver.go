@@ -82,7 +82,8 @@ func (d *deriver) round(ctx context.Context, s *standings, behind []*scope.Tap, 
 	}
 	if len(scrubs) > 0 {
 		d.session.PurgeDead()
-		d.memory.maps[placesMap].Scrub(ctx) // the other maps are new
+		d.memory.maps[placesMap].Scrub(ctx)
+		d.memory.maps[restrictionsMap].Scrub(ctx) // the other maps are new
 	}
 	if rows {
 		if d.stored, err = d.memory.save(ctx, s); err != nil {

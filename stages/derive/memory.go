@@ -32,11 +32,12 @@ type stored struct {
 
 // The maps of a memory.
 const (
-	placesMap   = iota // where the derived tables have each owner's rows, which holds under any premises
-	rowsMap            // what each resource opens to and names
-	parentsMap         // which resources are parents
-	saidMap            // what each row says of accounts, principals and memberships
-	withheldMap        // the keys that are in doubt
+	placesMap       = iota // where the derived tables have each owner's rows, which holds under any premises
+	rowsMap                // what each resource opens to and names
+	parentsMap             // which resources are parents
+	saidMap                // what each row says of accounts, principals and memberships
+	withheldMap            // the keys that are in doubt
+	restrictionsMap        // when rows came and lost grants, which also holds under any premises
 	mapCount
 )
 

@@ -3,6 +3,7 @@ package derive
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 
 	"github.com/taplake/taplake/pipeline/control"
@@ -53,6 +54,8 @@ func behindIn(ctx context.Context, env *worker.Env, tap control.Tap, read func()
 		return max(1, tap.CommitSeq-cursor.Seq), nil
 	case standing.WithheldAt != t.WithheldAt && standing.WithheldSeq < tap.CommitSeq:
 		return 1, nil
+	case p.readFrom[t] > standing.ReadFrom:
+		return 1, nil
 	case standing.Closed == control.Stale && t.Synced():
 		return awaitsReopening(ctx, env, t)
 	}
@@ -75,12 +78,21 @@ type progress struct {
 	*scope.Workspace
 	stamps  map[string]string         // that it was last derived under, by connection
 	cursors map[string]control.Cursor // by tap ID
+	// readFrom has what the function of that name gives for each polled tap.
+	readFrom map[*scope.Tap]int64
 }
 
 func readProgress(ctx context.Context, env *worker.Env, workspace string, only ...string) (p *progress, err error) {
-	p = &progress{}
+	p = &progress{readFrom: map[*scope.Tap]int64{}}
 	if p.Workspace, err = scope.Read(ctx, env.DB, env.Taps, workspace, only...); err != nil {
 		return nil, err
+	}
+	for _, t := range p.Taps() {
+		if t.Polled {
+			if p.readFrom[t], err = readFrom(ctx, env.DB, t); err != nil {
+				return nil, err
+			}
+		}
 	}
 	return p, env.DB.View(ctx, func(tx control.Store) (err error) {
 		if p.stamps, err = tx.Derived.Stamps(ctx, workspace); err == nil {
@@ -105,10 +117,17 @@ func (p *progress) hold(ctx context.Context, db *control.DB) (added bool, err er
 
 // work lists the followed taps whose rows must be read, and reports whether any table that follows from rows may change.
 func (p *progress) work(s *standings) (behind []*scope.Tap, rows bool) {
+	for t, at := range p.readFrom {
+		s.next[t].ReadFrom = max(s.next[t].ReadFrom, at)
+	}
+	changed := func(t *scope.Tap) bool { return !p.cursors[t.ID].Reached(t.Tap) || s.withheldChanged(t) }
+	grantsChanged := func(g *scope.Tap) bool {
+		return s.next[g].Closed != control.Unreadable && (changed(g) || s.next[g].ReadFrom != g.Standing.ReadFrom)
+	}
 	for _, t := range p.Followed() {
 		next := s.next[t]
 		rows = rows || next.Closed != t.Standing.Closed || next.Stamp != t.Standing.Stamp
-		if next.Closed != control.Unreadable && (!p.cursors[t.ID].Reached(t.Tap) || s.withheldChanged(t)) {
+		if next.Closed != control.Unreadable && (changed(t) || slices.ContainsFunc(p.Connection(t.Connection).PolledFor(t), grantsChanged)) {
 			behind = append(behind, t)
 		}
 	}

@@ -39,6 +39,9 @@ type update struct {
 	closure         control.Closure
 	// doubtedGrants says that a tap of grants on these rows is closed, so any of them may have grants of its own.
 	doubtedGrants bool
+	// loads says that the rows' loads are needed. only, if set, picks the rows to take.
+	loads bool
+	only  func(*facts.Row) bool
 }
 
 // tapReader gives the facts of one tap's rows, less what those in doubt would give.
@@ -61,6 +64,9 @@ func (u *update) take(ctx context.Context, put func(r *facts.Row, gone bool)) er
 	r := &tapReader{
 		Reader: facts.NewReader(u.tap.Plan), tap: u.tap, put: put,
 		closed: u.closed, changed: u.changed, closure: u.closure, doubtedGrants: u.doubtedGrants,
+	}
+	if u.loads {
+		r.ReadLoads()
 	}
 	for _, commit := range u.commits {
 		err := commit.Removed(ctx, r.Main.Table, r.Main.Fields, func(data []byte) error {

@@ -40,7 +40,9 @@ type rowDeriver struct {
 	writer    *tables.DiffWriter
 	directory *tableDeriver
 	resources *tableDeriver
-	started   bool // it has had all the rows up to the taps' cursors
+	// restrictions is that of the round in hand.
+	restrictions *restrictions
+	started      bool // it has had all the rows up to the taps' cursors
 }
 
 // premises is what holds for all the rows of each followed tap.
@@ -91,7 +93,7 @@ func openRowDeriver(ctx context.Context, lake *iceberg.Lake, m *memory, s *stand
 	case trusted == trustAll:
 		err = d.restore(ctx, was, people)
 	case trusted == trustPlaces:
-		err = m.restore(ctx, was, placesMap)
+		err = m.restore(ctx, was, placesMap, restrictionsMap)
 	default:
 		err = d.learn(ctx)
 	}
@@ -108,18 +110,22 @@ func openRowDeriver(ctx context.Context, lake *iceberg.Lake, m *memory, s *stand
 		}
 	}
 	putResources := func(t *scope.Tap, r *facts.Row, gone bool) {
+		d.restrictions.put(t, r, gone)
 		set.Put(t, r, gone)
 		d.writeVoids(resourcesOut, t, r)
 	}
-	d.directory = &tableDeriver{peopleOut, []int{saidMap}, (*scope.Tap).FeedsDirectory, putPeople, people.Flush}
-	d.resources = &tableDeriver{resourcesOut, []int{rowsMap, parentsMap}, (*scope.Tap).FeedsResources, putResources, set.Flush}
+	d.directory = &tableDeriver{peopleOut, []int{saidMap}, (*scope.Tap).FeedsDirectory, putPeople, nil, people.Flush}
+	again := func(updates []*update) []*update { return d.restrictions.again(updates) }
+	d.resources = &tableDeriver{resourcesOut, []int{rowsMap, parentsMap, restrictionsMap}, (*scope.Tap).FeedsResources, putResources, again, set.Flush}
 	return d, nil
 }
 
 // restore reads the whole memory back, its larger parts at once.
 func (d *rowDeriver) restore(ctx context.Context, was *stored, people *directory.Directory) error {
 	return fanIn(ctx, nil,
-		func(ctx context.Context, _ tables.Sink) error { return d.memory.restore(ctx, was, placesMap) },
+		func(ctx context.Context, _ tables.Sink) error {
+			return d.memory.restore(ctx, was, placesMap, restrictionsMap)
+		},
 		func(ctx context.Context, _ tables.Sink) error { return d.memory.restore(ctx, was, rowsMap, parentsMap) },
 		func(ctx context.Context, _ tables.Sink) error {
 			err := d.memory.restore(ctx, was, saidMap, withheldMap)
@@ -151,6 +157,7 @@ func (d *rowDeriver) round(ctx context.Context, s *standings, behind []*scope.Ta
 	if !d.started {
 		behind, _ = s.readable()
 	}
+	d.restrictions = newRestrictions(s, d.memory.maps[restrictionsMap], !d.started)
 	updates := make([]*update, len(behind))
 	for i, t := range behind {
 		var err error
@@ -166,6 +173,7 @@ func (d *rowDeriver) round(ctx context.Context, s *standings, behind []*scope.Ta
 		d.writer.DropUnclaimed()
 	}
 	d.writer.Settle()
+	d.restrictions.noteNewest()
 	read := map[*scope.Tap]int{}
 	for i, t := range behind {
 		read[t] = max(byDirectory[i], byResources[i])
@@ -190,7 +198,7 @@ func (d *rowDeriver) write(ctx context.Context) func(*tables.Table, []byte, [][]
 func (d *rowDeriver) update(ctx context.Context, s *standings, t *scope.Tap, withheld withheldReader) (u *update, err error) {
 	u = &update{
 		tap: t, known: d.workspace.Connection(t.Connection).Tap(t.Name), whole: snapshot(d.lake, s.Workspace, t),
-		closed: d.closed[t.ID], changed: &keySet{}, closure: s.next[t].Closed,
+		closed: d.closed[t.ID], changed: &keySet{}, closure: s.next[t].Closed, loads: d.restrictions.rows[t.ID] != nil,
 		doubtedGrants: s.Connection(t.Connection).GrantsAbsent(t) || slices.ContainsFunc(s.Connection(t.Connection).Taps, func(other *scope.Tap) bool {
 			return other.Names(tableplan.AccessResource, t) && (s.next[other].Closed != "" || other.Awaited)
 		}),
@@ -253,6 +261,8 @@ type tableDeriver struct {
 	maps  []int // of the memory
 	reads func(*scope.Tap) bool
 	put   func(t *scope.Tap, r *facts.Row, gone bool)
+	// again, if set, gives what to take of each tap after all the updates, or nil for nothing.
+	again func([]*update) []*update
 	flush func()
 }
 
@@ -264,23 +274,33 @@ func (d *tableDeriver) job(m *memory, updates []*update, read []int) job {
 		defer stop()
 		var failure error // of the memory, which is no fault of the tap's
 		tidy := m.tidier(ctx, d.maps...)
-		for i, u := range updates {
-			if !d.reads(u.known) {
-				continue
-			}
-			err := u.take(ctx, func(r *facts.Row, gone bool) {
-				if failure != nil {
-					return
+		take := func(updates []*update) error {
+			for i, u := range updates {
+				if u == nil || !d.reads(u.known) {
+					continue
 				}
-				read[i]++
-				d.put(u.known, r, gone)
-				if failure = tidy(); failure != nil {
-					stop()
+				err := u.take(ctx, func(r *facts.Row, gone bool) {
+					if failure != nil || u.only != nil && !u.only(r) {
+						return
+					}
+					read[i]++
+					d.put(u.known, r, gone)
+					if failure = tidy(); failure != nil {
+						stop()
+					}
+				})
+				if err != nil || failure != nil {
+					return cmp.Or(failure, reading(u.tap, err))
 				}
-			})
-			if err != nil || failure != nil {
-				return cmp.Or(failure, reading(u.tap, err))
 			}
+			return nil
+		}
+		err := take(updates)
+		if err == nil && d.again != nil {
+			err = take(d.again(updates))
+		}
+		if err != nil {
+			return err
 		}
 		d.flush()
 		return nil

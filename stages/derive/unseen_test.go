@@ -72,7 +72,7 @@ func TestNoRowOpensByItsParentBeforeTheFirstSyncOfItsGrantsHasEnded(t *testing.T
 	r.send("c.shares", `{"id": "s", "note": "a", "who": "`+two+`"}`)
 	r.opens(one, "c.notes", "a b f", "f")
 	r.opens(two, "c.notes", "a b f", "a")
-	r.sync(1, true)
+	r.beginSync()(nil)
 	r.opens(one, "c.notes", "a b f", "b f")
 }
 

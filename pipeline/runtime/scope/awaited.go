@@ -11,38 +11,52 @@ import (
 // A row with no grants has its parent's access, even where grants would replace or narrow that. So a tap of such grants that
 // is disabled, or whose first sync is slow or fails, must not be taken to say that there are none.
 
-// findAwaited sets Tap.Awaited, and the stamps that follow from it.
-func (c *Connection) findAwaited(ctx context.Context, db *control.DB) (err error) {
+// findAwaited sets Tap.Awaited and Tap.Polled, and the stamps that follow from them.
+func (c *Connection) findAwaited(ctx context.Context, db *control.DB) error {
 	for _, t := range c.Taps {
-		if slices.ContainsFunc(c.Taps, func(granted *Tap) bool {
-			return t.Names(tableplan.AccessResource, granted) && granted.restrictedByGrants()
-		}) {
-			if t.Awaited, err = t.neverRead(ctx, db); err != nil {
+		if slices.ContainsFunc(c.Taps, t.restricts) {
+			if err := t.findReading(ctx, db); err != nil {
 				return err
 			}
 		}
 	}
-	if slices.ContainsFunc(c.Taps, func(t *Tap) bool { return t.Awaited }) {
+	if slices.ContainsFunc(c.Taps, func(t *Tap) bool { return t.Awaited || t.Polled }) {
 		c.stampTaps()
 	}
 	return nil
 }
 
-func (t *Tap) restrictedByGrants() bool {
-	return slices.ContainsFunc(t.Fields, func(f tableplan.AccessField) bool { return f.Narrowed || f.UnlessOwnGrants })
+// PolledFor lists the polled taps whose grants would keep the rows of t from opening by their parents.
+func (c *Connection) PolledFor(t *Tap) (polled []*Tap) {
+	for _, other := range c.Taps {
+		if other.Polled && other.restricts(t) {
+			polled = append(polled, other)
+		}
+	}
+	return polled
 }
 
-// neverRead is false for a tap that runs and is produced to, since nothing tells when its producer is done.
-func (t *Tap) neverRead(ctx context.Context, db *control.DB) (bool, error) {
+func (t *Tap) restricts(granted *Tap) bool {
+	return t.Names(tableplan.AccessResource, granted) &&
+		slices.ContainsFunc(granted.Fields, func(f tableplan.AccessField) bool { return f.Narrowed || f.UnlessOwnGrants })
+}
+
+// findReading awaits no tap that runs and is produced to, since nothing tells when its producer is done.
+// One that could be synced, but has had records and no sync, is produced to.
+func (t *Tap) findReading(ctx context.Context, db *control.DB) error {
 	if t.CommitSeq == 0 {
-		return t.Synced() || !t.Running(), nil
+		t.Awaited, t.Polled = t.Synced() || !t.Running(), t.Synced()
+		return nil
 	}
 	if !t.Synced() {
-		return false, nil
-	}
-	if read, err := db.Syncs.LastRead(ctx, t.ID); err != nil || read.EndedAt != 0 {
-		return false, err
+		return nil
 	}
 	last, err := db.Syncs.Last(ctx, t.ID)
-	return last.Number > 0 && !last.Ended, err
+	if err != nil {
+		return err
+	}
+	read, err := db.Syncs.LastRead(ctx, t.ID)
+	t.Polled = last.Number > 0
+	t.Awaited = t.Polled && read.EndedAt == 0 && !last.Ended
+	return err
 }

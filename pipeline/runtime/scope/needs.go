@@ -65,6 +65,9 @@ func (c *Connection) stampOf(t *Tap) string {
 		if text = fmt.Appendln(text, need.ID, need.Generation, need.AwaitsAccess); need.Awaited {
 			text = fmt.Appendln(text, "awaited")
 		}
+		if need.Polled {
+			text = fmt.Appendln(text, "polled")
+		}
 	}
 	if t.Awaited { // so that whoever waits for its first sync waits for the rows that this opens
 		text = fmt.Appendln(text, "awaited")

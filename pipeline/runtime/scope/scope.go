@@ -32,6 +32,8 @@ type Tap struct {
 	Parent, Granted bool
 	// Awaited says that its grants would keep rows from opening by their parents, and that it has yet to be read.
 	Awaited bool
+	// Polled says that its grants would do so, and that syncs read them.
+	Polled bool
 	// Fields has its access annotations, in the row and in arrays.
 	Fields tableplan.AccessFields
 	// Needs has the taps of its connection whose rows decide who may open its own.

@@ -69,6 +69,7 @@ type Row struct {
 	Source  string
 	Key     string
 	Version int64 // its _parable_loaded_at
+	Load    int64 // its _parable_load_id, after Reader.ReadLoads
 
 	Account     *Account
 	Principals  []Principal
@@ -104,6 +105,15 @@ func (r *Row) Withhold(why string) {
 	if r.Account != nil {
 		r.Account.Withheld = true
 	}
+}
+
+// Restrict has a row of a tap count as having grants of its own, for a reason that explains a denial.
+func (r *Row) Restrict(tap, why string) {
+	matters := len(r.Gates) > 0 || slices.ContainsFunc(r.Parents, func(p Parent) bool { return p.UnlessOwnGrants })
+	if matters && !r.Restricted && !r.Closed {
+		r.Voids = append(r.Voids, Void{What: VoidField, On: Resource{tap, r.Key}, Reason: why})
+	}
+	r.Restricted = true
 }
 
 // Account is a row of an identity directory.

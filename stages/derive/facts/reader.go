@@ -30,6 +30,7 @@ type Reader struct {
 	// onlyResource says that the rows are no principals, memberships or grants.
 	onlyResource bool
 	facts        Row
+	loadPlace    int // that of _parable_load_id in Main, or 0
 	principal    int // the place of the row's own in facts.Principals, or -1
 }
 
@@ -83,6 +84,12 @@ func NewReader(plan *tableplan.Tap) *Reader {
 		r.addArray(a)
 	}
 	return r
+}
+
+// ReadLoads has the reader fill in Row.Load. Call it before Main is used.
+func (r *Reader) ReadLoads() {
+	r.loadPlace = len(r.Main.Fields)
+	r.Main.Fields = append(r.Main.Fields, r.plan.Main().Column(tableplan.LoadIDColumn).Field())
 }
 
 func (r *Reader) addArray(declared tableplan.AccessArray) {
@@ -157,6 +164,9 @@ func (r *Reader) Gone(data []byte) *Row {
 func (r *Reader) Read(data []byte, children []commitlog.Child) *Row {
 	r.Gone(data)
 	root := &r.root
+	if r.loadPlace > 0 {
+		r.facts.Load = row.LongOf(root.values[r.loadPlace])
+	}
 	root.failures = r.appendFailures(root.failures[:0], r.plan.Main(), root.values[reasonsPlace], &root.fields[reasonsPlace])
 	r.facts.Account = r.account.read(&root.object)
 	r.facts.Grants = appendAudience(r.facts.Grants, r.plan.Access.Audience)
