@@ -137,7 +137,7 @@ func (c *Call) erase(requests []erasure.Request, confirm bool, why string) (Eras
 		for _, f := range findings {
 			c.Announce(c, f.Tap.ID)
 			c.Notices.Send(c, worker.Notice{Kind: worker.Erasing, TapID: f.Tap.ID})
-			if err := c.veilParents(f.Tap); err != nil { // the erasure is stored all the same, and the next sync does this too
+			if err := c.veilMarks(f.Tap); err != nil { // the erasure is stored all the same, and the next sync does this too
 				c.Log.Warn("could not take erased keys out of a sync's mark", zap.Error(err))
 			}
 		}
@@ -157,10 +157,14 @@ func (c *Call) tapsBelow(tap control.Tap) ([]control.Tap, *plugin.Plugin, error)
 	}), connection.plugin, err
 }
 
-func (c *Call) veilParents(tap control.Tap) error {
+// veilMarks takes a tap's erased keys out of its own sync's mark, and out of those of the taps below it.
+func (c *Call) veilMarks(tap control.Tap) error {
 	below, p, err := c.tapsBelow(tap)
-	for _, child := range below {
-		err = errors.Join(err, sync.VeilErased(c, c.Lake, child, p))
+	if err != nil {
+		return err
+	}
+	for _, t := range append(below, tap) {
+		err = errors.Join(err, sync.VeilErased(c, c.Lake, t, p))
 	}
 	return err
 }

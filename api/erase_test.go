@@ -406,13 +406,38 @@ func TestASyncKeepsNoErasedParentsKeyAndStillKeepsItsRows(t *testing.T) {
 		holds(t, "the mark", string(mark), erasedWord, hasKey)
 	}
 	syncsTo(f.Rig, "", "/1", "/2")
+	failing.Store(true)
+	syncsTo(f.Rig, erasedWord, "/1", "/2")
 	expectMark(true)
 	erased := call(f, api.EraseKeys, api.KeysRequest{TapPath: api.TapPath{Connection: "src", Tap: "p"}, Keys: []string{erasedWord}, Confirm: true})
 	holds(t, "the notes", strings.Join(erased.Notes, "\n"), "src.t keeps the records", true)
 	expectMark(false)
-	failing.Store(true)
 	syncsTo(f.Rig, `p "#`, "/1", "/2")
 	expectMark(false)
+	loads, err := f.DB.Loads.List(t.Context(), f.Tap("src.t"), control.LoadFilter{})
+	f.Must(err)
+	ends := fmt.Sprint(loads, f.Lines(f.Tap("src.t").Raw(), "value"))
+	holds(t, "the loads' ends", ends, `"unread"`, true)
+	holds(t, "the loads' ends", ends, erasedWord, false)
+}
+
+func TestASyncsWatermarkIsNoErasedKey(t *testing.T) {
+	f := newFixture(t)
+	source := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `[{"id": "7"}, {"id": "70707"}]`) }))
+	t.Cleanup(source.Close)
+	call(f, api.Apply, api.ApplyRequest{Plugin: fmt.Appendf(nil, `{"slug": "src", "taps": [{"name": "t", "schema": %s,
+		"sync": {"mode": "incremental", "cursorField": "id", "incrementalParams": {"filterType": "simple", "sinceParam": "since"}},
+		"transportOptions": [{"apiType": "rest", "restConfig": {"baseUrl": %q}}]}]}`, schemaOf(""), source.URL)})
+	expect := func(want string) {
+		t.Helper()
+		rig.Same(t, "the watermark", call(f, api.ListSyncs, api.TapsRequest{}).Items[0].Watermark, want)
+	}
+	syncsTo(f.Rig, "", "7", "70707")
+	expect("70707")
+	f.awaitErasure(call(f, api.EraseKeys, api.KeysRequest{TapPath: api.TapPath{Connection: "src", Tap: "t"}, Keys: []string{"70707"}, Confirm: true}))
+	expect("70706")
+	syncsTo(f.Rig, "", "7")
+	expect("70706")
 }
 
 func TestADropEndsAnErasureThatWaits(t *testing.T) {

@@ -25,6 +25,9 @@ func Veil(path string, hides func(depth int, key string) bool) string {
 	return strings.Join(steps, "/")
 }
 
+// VeilAll gives a parent's path with a hash for each of its keys.
+func VeilAll(path string) string { return Veil(path, func(int, string) bool { return true }) }
+
 // HasTyped reports whether the list has a key, given as a person would type it.
 func (l *List) HasTyped(text string) bool {
 	for i := 0; !l.Empty() && i < len(l.eras); i++ {

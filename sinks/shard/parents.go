@@ -29,7 +29,7 @@ type unread struct {
 	parents   map[string]int64
 	earliest  int64
 	anyFrozen bool
-	// veiled has those in whose paths a hash stands for a key, with hashes for all keys. Rows from before the key was erased name it.
+	// veiled has those in whose paths a hash stands for a key, with hashes for all keys. A sync names its unread parents so.
 	veiled map[string]int64
 }
 
@@ -47,14 +47,12 @@ func unreadOf(end record.LoadEnd) (u unread) {
 		if since, twice := u.parents[entry.Parent]; !twice || entry.Since < since {
 			u.parents[entry.Parent], u.earliest = entry.Since, min(u.earliest, entry.Since)
 			if strings.Contains(entry.Parent, "#") {
-				u.veiled[allVeiled(entry.Parent)] = entry.Since
+				u.veiled[erasure.VeilAll(entry.Parent)] = entry.Since
 			}
 		}
 	}
 	return u
 }
-
-func allVeiled(path string) string { return erasure.Veil(path, func(int, string) bool { return true }) }
 
 // since reports whether the keys of a parent are unread, and since when. Those of no known parent may be any one's.
 func (u unread) since(parent []byte) (since int64, covered bool) {
@@ -65,7 +63,7 @@ func (u unread) since(parent []byte) (since int64, covered bool) {
 	for path := range paths(parent) {
 		at, found := u.parents[string(path)]
 		if !found && len(u.veiled) > 0 {
-			at, found = u.veiled[allVeiled(string(path))]
+			at, found = u.veiled[erasure.VeilAll(string(path))]
 		}
 		if found && (!covered || at < since) {
 			since, covered = at, true
@@ -99,6 +97,7 @@ type census struct {
 	Buckets  map[uint16]int64 `json:"buckets,omitempty"`
 }
 
+// bucketOf takes a veiled path, which is the same however a load's end and its records spell a parent.
 func bucketOf(path []byte) uint16 {
 	const buckets = 1024
 	return uint16(xxh3.Hash(path) % buckets)
@@ -111,7 +110,7 @@ func (c *census) add(parent []byte, records int64) {
 	if c.Parented += records; c.Buckets == nil {
 		c.Buckets = map[uint16]int64{}
 	}
-	for path := range paths(parent) {
+	for path := range paths([]byte(erasure.VeilAll(string(parent)))) {
 		c.Buckets[bucketOf(path)] += records
 	}
 }
@@ -126,7 +125,7 @@ func (c *census) close(received int64, u unread, before census) {
 	}
 	var missed int64
 	for parent := range u.parents {
-		if bucket := bucketOf([]byte(parent)); parent == "" {
+		if bucket := bucketOf([]byte(erasure.VeilAll(parent))); parent == "" {
 			missed += before.Parented
 		} else if short := before.Buckets[bucket] - c.Buckets[bucket]; short > 0 {
 			missed, c.Buckets[bucket] = missed+short, before.Buckets[bucket]

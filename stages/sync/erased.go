@@ -9,6 +9,7 @@ import (
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/spec/plugin"
+	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/sinks/erasure"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/stages/sync/internal/source"
@@ -47,19 +48,46 @@ func erasedParents(ctx context.Context, lake *iceberg.Lake, tap control.Tap, p *
 	}, nil
 }
 
-// VeilErased takes the keys of erased parents out of the stored mark of a tap. Each sync of it does so too.
-func VeilErased(ctx context.Context, lake *iceberg.Lake, tap control.Tap, p *plugin.Plugin) error {
-	erased, err := erasedParents(ctx, lake, tap, p)
-	if erased == nil {
-		return err
+// erasedKeys is the erased keys that a tap's mark could hold. Its zero value has none.
+type erasedKeys struct {
+	parents func(depth int, key string) bool
+	own     *erasure.List
+	plan    *tableplan.Tap
+}
+
+func readErased(ctx context.Context, lake *iceberg.Lake, tap control.Tap, p *plugin.Plugin) (e erasedKeys, err error) {
+	if e.parents, err = erasedParents(ctx, lake, tap, p); err != nil || lake == nil {
+		return e, err
 	}
-	for {
+	own, err := erasure.ReadList(ctx, lake, tap)
+	if err != nil || own.Empty() {
+		return e, err
+	}
+	if e.plan, err = lake.DB.Plans.Get(ctx, tap.ID, tap.PlanVersion); err == nil {
+		e.own = own
+	}
+	return e, err
+}
+
+// veil takes them out of a mark, and reports whether it had any.
+func (e erasedKeys) veil(mark *source.Mark) bool {
+	changed := mark.Veil(e.parents)
+	return e.own != nil && mark.Forget(e.plan, e.own.HasTyped) || changed
+}
+
+// VeilErased takes the erased keys of a tap, and of its parents, out of its stored mark. Each sync of it does so too.
+func VeilErased(ctx context.Context, lake *iceberg.Lake, tap control.Tap, p *plugin.Plugin) error {
+	for lake != nil {
 		stored, err := lake.DB.Syncs.Mark(ctx, tap.ID)
 		if stored == nil {
 			return err
 		}
+		erased, err := readErased(ctx, lake, tap, p)
+		if err != nil || erased.parents == nil && erased.own == nil {
+			return err
+		}
 		var mark source.Mark
-		if err := json.Unmarshal(stored, &mark); err != nil || mark.Format > source.MarkFormat || !mark.Veil(erased) {
+		if err := json.Unmarshal(stored, &mark); err != nil || mark.Format > source.MarkFormat || !erased.veil(&mark) {
 			return err
 		}
 		veiled, err := json.Marshal(mark)
@@ -70,4 +98,5 @@ func VeilErased(ctx context.Context, lake *iceberg.Lake, tap control.Tap, p *plu
 			return err
 		}
 	}
+	return nil
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/pipeline/spec/plugin"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
+	"github.com/taplake/taplake/sinks/erasure"
 	"github.com/taplake/taplake/sinks/tables/filled"
 	"github.com/taplake/taplake/stages/sync/internal/source"
 )
@@ -31,6 +32,7 @@ type run struct {
 	sync     control.Sync
 	tap      control.Tap
 	plugin   *plugin.Plugin // nil until the job is known
+	erased   erasedKeys     // as of its start
 	slot     *slot
 	progress source.Progress
 	// topicEnds has, on an event tap, where its topic ended when the sync began.
@@ -40,6 +42,7 @@ type run struct {
 
 func (r *run) execute(ctx context.Context) {
 	outcome, err := r.produce(ctx)
+	r.erased.veil(&outcome.Mark) // the source may still have them
 	end := r.snapshot()
 	end.State, end.Full, end.Ended = control.SyncDone, outcome.End.Full, err == nil
 	if err = cmp.Or(err, outcome.Failure); err != nil {
@@ -53,7 +56,7 @@ func (r *run) execute(ctx context.Context) {
 	if err = r.finish(ctx, end, outcome); err == nil && end.Ended {
 		r.env.Notices.Send(ctx, worker.Notice{Kind: worker.Changed, TapID: end.TapID}) // what had gone stale opens again
 	}
-	if err == nil && r.plugin != nil { // a parent may have been erased while it ran
+	if err == nil && r.plugin != nil { // a key may have been erased while it ran
 		if err := VeilErased(ctx, r.options.Lake, r.tap, r.plugin); err != nil {
 			r.log().Warn("could not take erased keys out of the mark", zap.Error(err))
 		}
@@ -113,6 +116,9 @@ func (r *run) produce(ctx context.Context) (source.Outcome, error) {
 	}
 	if err == nil {
 		err = r.env.DB.Syncs.Update(ctx, r.snapshot()) // a sync that was cancelled must not delete
+	}
+	for i := range outcome.End.Unread { // a load's end stays in raw and in the database, where no erasure could change it
+		outcome.End.Unread[i].Parent = erasure.VeilAll(outcome.End.Unread[i].Parent)
 	}
 	if err == nil {
 		err = load.EndAs(ctx, outcome.End)
@@ -192,12 +198,12 @@ func (r *run) job(ctx context.Context) (job source.Job, err error) {
 	if err := r.noteUndos(ctx, &job); err != nil {
 		return job, err
 	}
-	if job.Erased, err = erasedParents(ctx, r.options.Lake, r.tap, p); err != nil {
+	if r.erased, err = readErased(ctx, r.options.Lake, r.tap, p); err != nil {
 		return job, err
 	}
 	job.Mark, err = StoredMark(ctx, r.env.DB, r.tap.ID)
-	job.Mark.Veil(job.Erased)
-	r.plugin = p
+	r.erased.veil(&job.Mark)
+	job.Erased, r.plugin = r.erased.parents, p
 	return job, err
 }
 

@@ -261,7 +261,7 @@ func (k *picker) name(p *parent, grandparent parent) {
 		p.id = fmt.Sprintf("#%016x", p.asks)
 		key = p.id
 	case k.erased != nil && k.erased(grandparent.depth(), key):
-		p.id = erasure.Veil(p.id, func(int, string) bool { return true })
+		p.id = erasure.VeilAll(p.id)
 		key = p.id
 	case len(p.id) > longestKey:
 		p.id = fmt.Sprintf("#%016x", xxh3.HashString(key))
