@@ -90,6 +90,27 @@ func change(op string, lsn, id int, members ...string) record.Message {
 	return m
 }
 
+func TestATruncateEmptiesOnlyItsOwnTableOfThoseRoutedToATopic(t *testing.T) {
+	of := func(table, op string, lsn, id int) record.Message {
+		m := change(op, lsn, id)
+		m.Value = []byte(strings.Replace(string(m.Value), `"source": {`, `"source": {"name": "shop", "db": "d", `+table+`, `, 1))
+		return m
+	}
+	const a, b, c = `"schema": "eu", "table": "t"`, `"schema": "us", "table": "t"`, `"schema": "us", "table": "u"`
+	for _, kind := range []string{"changelog", "event"} {
+		r := newStreamFixture(t, fmt.Sprintf(`"dataKind": %q`, kind), wholeTable, tuning{shards: 2, indexBytes: math.MaxInt32})
+		r.send(of(a, "r", 1, 1), of(b, "r", 1, 2), of(a, "c", 2, 3), of(b, "c", 3, 4), of(c, "c", 4, 5), of(a, "t", 20, 0))
+		r.want("id", "2", "4", "5")
+		r.send(of(b, "t", 10, 0)) // another table's later truncate does not make it a repeat
+		r.want("id", "5")
+		for number := range r.tap.Open {
+			r.crash(number)
+		}
+		r.send(of(a, "c", 15, 6), of(b, "c", 15, 7), of(b, "c", 5, 8), of(c, "c", 5, 9)) // these come late
+		r.want("id", "5", "7", "9")
+	}
+}
+
 func TestUnchangedValuesAreReadInOnePassAndOnlyIfNeeded(t *testing.T) {
 	r := newStreamFixture(t, `"dataKind": "changelog"`, wholeTable, streamTunings[0])
 	var opened atomic.Int64

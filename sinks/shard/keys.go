@@ -15,8 +15,8 @@ type storedKeys struct {
 	AbsentBefore int64 `json:"absentBefore"`
 	// SomeSpared says that keys may have outlived it that it did not have.
 	SomeSpared bool `json:"someSpared,omitempty"`
-	// Truncated is the ordering value of the latest truncate.
-	Truncated []byte `json:"truncated,omitempty"`
+	// Truncated has the ordering value of each source table's latest truncate. It is replaced, and never changed in place.
+	Truncated map[uint64][]byte `json:"truncates,omitempty"`
 	// SomeKept says that rows may have values that their own messages left out as unchanged.
 	SomeKept bool `json:"someKept,omitempty"`
 	// SomeRestamped says that a rebuild has given events other times than raw has for them.

@@ -150,7 +150,7 @@ func (r *Rehearsal) truncate(ctx context.Context, it *item) error {
 	if h := m.writer.history; h != nil {
 		h.noteEventsGone(it, r.key)
 	}
-	return m.forgetEvents(ctx, r.key)
+	return m.forgetEvents(ctx, it, r.key)
 }
 
 // cueOf is the ID of an event's cue, which is all that its row has.

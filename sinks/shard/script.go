@@ -73,8 +73,8 @@ func (s *Script) Delete(stored control.Load) error {
 // Truncate adds the scene of a truncate with an ordering value, which the script keeps.
 func (s *Script) Truncate(order []byte, place record.Place) {
 	s.Pause()
-	if now := &s.scenes[s.Scene()]; !(&keys{storedKeys: &now.keys}).truncates(order) {
-		now.keys.Truncated = order
+	if now := &s.scenes[s.Scene()]; now.keys.isNewTruncate(order) {
+		now.keys.noteTruncate(order)
 		now.truncate = &item{Record: &batch.Record{Verdict: record.Verdict{Kind: record.Truncate, Order: order}}, Replayed: batch.Replayed{Place: place}}
 	}
 }

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/binary"
+	"maps"
 	"slices"
 
 	"github.com/taplake/taplake/pipeline/data/keystate"
@@ -18,22 +19,49 @@ import (
 
 // A truncate comes through one partition, and every shard gets it. The other partitions may be ahead of that one or
 // behind it, so arrival says nothing: it deletes the rows that are from before it in the source's log, and the shard
-// remembers it, to keep out those that are still to come.
+// remembers it, to keep out those that are still to come. Where a topic has several tables, it is about the rows of one.
 
-// truncates reports whether the latest truncate covers a version.
-func (ks *keys) truncates(order []byte) bool {
-	return len(ks.Truncated) > 0 && len(order) > 0 && logposition.Covers(ks.Truncated, order)
+// truncates reports whether a truncate covers a version.
+func (ks *storedKeys) truncates(order []byte) bool {
+	return len(ks.Truncated) > 0 && len(order) > 0 && ks.truncateOver(order) != nil
+}
+
+// truncateOver gives a truncate that covers a version, or nil. One of no known table may be any table's.
+func (ks *storedKeys) truncateOver(order []byte) []byte {
+	tables := []uint64{logposition.Table(order), 0}
+	if tables[0] == 0 {
+		tables = slices.Sorted(maps.Keys(ks.Truncated))
+	}
+	for _, table := range tables {
+		if truncate := ks.Truncated[table]; truncate != nil && logposition.Covers(truncate, order) {
+			return truncate
+		}
+	}
+	return nil
+}
+
+// isNewTruncate is false for a truncate that adds nothing to the latest of its table.
+func (ks *storedKeys) isNewTruncate(order []byte) bool {
+	latest := ks.Truncated[logposition.Table(order)]
+	return latest == nil || !logposition.Covers(latest, order)
+}
+
+func (ks *storedKeys) noteTruncate(order []byte) {
+	all := map[uint64][]byte{}
+	maps.Copy(all, ks.Truncated)
+	all[logposition.Table(order)] = bytes.Clone(order)
+	ks.Truncated = all
 }
 
 // truncate deletes all that a truncate covers, and counts each row as deleted.
 func (m *merger) truncate(ctx context.Context, it *item, l *load) error {
-	if m.keys.truncates(it.Order) {
+	if !m.keys.isNewTruncate(it.Order) {
 		return nil
 	}
 	if err := m.settle(ctx); err != nil {
 		return err
 	}
-	if m.keys.Truncated = bytes.Clone(it.Order); m.plan.DataKind == tableplan.Event {
+	if m.keys.noteTruncate(it.Order); m.plan.DataKind == tableplan.Event {
 		return m.truncateEvents(ctx, it, l)
 	}
 	// The index has only digests, and whatever follows deletions wants keys, so those are read from the table.
@@ -69,7 +97,7 @@ func (m *merger) keepOut(ctx context.Context, it *item, l *load) (err error) {
 		return err
 	}
 	if it.Survivor = false; !m.key.Known() || !m.key.Live && logposition.Follows(it.Order, m.key.Order) {
-		if _, err := m.mergeVersion(ctx, truncateOf(it, it.Key, m.keys.Truncated), l); err != nil {
+		if _, err := m.mergeVersion(ctx, truncateOf(it, it.Key, m.keys.truncateOver(it.Order)), l); err != nil {
 			return err
 		}
 	}
@@ -154,7 +182,7 @@ func (m *merger) truncateEvents(ctx context.Context, it *item, l *load) error {
 			switch err = cmp.Or(err, m.recallEvent(key, arrivedAt)); {
 			case err != nil:
 				return err
-			case !logposition.Covers(m.keys.Truncated, m.copy.Order):
+			case !logposition.Covers(it.Order, m.copy.Order):
 				t.Relist(serial) // the later stages forget a key as a whole
 			case i > 0:
 				t.Replace(serial, 1)
@@ -164,7 +192,7 @@ func (m *merger) truncateEvents(ctx context.Context, it *item, l *load) error {
 				if m.count(l, keystate.Deleted); w.history != nil {
 					w.history.noteEventsGone(it, key)
 				}
-				return m.forgetEvents(ctx, key)
+				return m.forgetEvents(ctx, it, key)
 			}
 			return nil
 		})
@@ -176,8 +204,8 @@ func (m *merger) truncateEvents(ctx context.Context, it *item, l *load) error {
 }
 
 // forgetEvents lets a key begin anew, unless it has an event that the truncate has left.
-func (m *merger) forgetEvents(ctx context.Context, key []byte) error {
-	if err := m.keys.recall(&m.key, keyindex.DigestOf(key)); err != nil || !m.key.Live || !logposition.Covers(m.keys.Truncated, m.key.Order) {
+func (m *merger) forgetEvents(ctx context.Context, truncate *item, key []byte) error {
+	if err := m.keys.recall(&m.key, keyindex.DigestOf(key)); err != nil || !m.key.Live || !logposition.Covers(truncate.Order, m.key.Order) {
 		return err
 	}
 	m.key.Erase()

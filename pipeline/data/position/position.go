@@ -58,29 +58,44 @@ type order struct {
 	isRead bool
 	// echo says that the key's last message was a deletion that lost. Its tombstone may be next.
 	echo bool
+	// table is a hash that tells apart the tables which are routed to one topic, or 0. It bears only on truncates.
+	table uint64
 }
 
 const (
 	readFlag = 1 << iota
 	echoFlag
+	tableFlag
 )
 
-// AppendChange appends the ordering value of a change or a truncate.
-func AppendChange(b []byte, p Point) []byte { return order{change: p}.append(b) }
+// AppendChange appends the ordering value of a change or a truncate. table stands for its table, and is 0 if that is not known.
+func AppendChange(b []byte, p Point, table uint64) []byte {
+	return order{change: p, table: table}.append(b)
+}
 
-// AppendRead appends the ordering value of a row that a snapshot read.
-func AppendRead(b []byte, p Point) []byte { return order{read: p, isRead: true}.append(b) }
+// AppendRead is AppendChange for a row that a snapshot read.
+func AppendRead(b []byte, p Point, table uint64) []byte {
+	return order{read: p, isRead: true, table: table}.append(b)
+}
+
+// Table gives the table of an ordering value.
+func Table(value []byte) uint64 { return decode(value).table }
 
 func (o order) append(b []byte) []byte {
-	b = o.change.append(binary.BigEndian.AppendUint32(b, o.round))
-	var flags byte
+	b = append(o.change.append(binary.BigEndian.AppendUint32(b, o.round)), 0)
+	flags := len(b) - 1
 	if o.echo {
-		flags = echoFlag
+		b[flags] |= echoFlag
 	}
 	if o.isRead {
-		return o.read.append(append(b, flags|readFlag))
+		b[flags] |= readFlag
+		b = o.read.append(b)
 	}
-	return append(b, flags)
+	if o.table != 0 {
+		b[flags] |= tableFlag
+		b = binary.BigEndian.AppendUint64(b, o.table)
+	}
+	return b
 }
 
 func (p Point) append(b []byte) []byte {
@@ -92,9 +107,15 @@ func decode(b []byte) (o order) {
 		return o
 	}
 	o.round = binary.BigEndian.Uint32(b)
-	if o.change, b = cutPoint(b[4:]); len(b) > 0 {
-		o.isRead, o.echo = b[0]&readFlag != 0, b[0]&echoFlag != 0
-		o.read, _ = cutPoint(b[1:])
+	if o.change, b = cutPoint(b[4:]); len(b) == 0 {
+		return o
+	}
+	flags, b := b[0], b[1:]
+	if o.isRead, o.echo = flags&readFlag != 0, flags&echoFlag != 0; o.isRead {
+		o.read, b = cutPoint(b)
+	}
+	if flags&tableFlag != 0 && len(b) >= 8 {
+		o.table = binary.BigEndian.Uint64(b)
 	}
 	return o
 }
@@ -127,7 +148,7 @@ func Rank(b, sent, stored []byte) []byte {
 
 // after is what a key remembers once a message has won.
 func (o order) after(sent order) (_ order, wins bool) {
-	next := order{round: o.round}
+	next := order{round: o.round, table: sent.table}
 	if !sent.isRead {
 		c := sent.change
 		next.change = o.change.onTo(c)
@@ -158,10 +179,13 @@ func SetEcho(stored []byte, echo bool) {
 }
 
 // Covers reports whether a truncate deletes the version with an ordering value, as check or Rank gave it. Of two
-// truncates, one that the other covers adds nothing.
+// truncates of a table, one that the other covers adds nothing.
 func Covers(truncate, version []byte) bool {
-	t, o := decode(truncate).change, decode(version)
-	last, margin := o.change, tick
+	cut, o := decode(truncate), decode(version)
+	if cut.table != o.table && cut.table != 0 && o.table != 0 {
+		return false
+	}
+	t, last, margin := cut.change, o.change, tick
 	if o.isRead {
 		if margin = skew; o.read.below(last) {
 			o.read.Place = nil

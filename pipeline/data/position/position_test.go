@@ -17,9 +17,11 @@ func point(place byte, seconds int64) position.Point {
 }
 
 func change(place byte, seconds int64) []byte {
-	return position.AppendChange(nil, point(place, seconds))
+	return position.AppendChange(nil, point(place, seconds), 1)
 }
-func read(place byte, seconds int64) []byte { return position.AppendRead(nil, point(place, seconds)) }
+func read(place byte, seconds int64) []byte {
+	return position.AppendRead(nil, point(place, seconds), 1)
+}
 
 // ranked lets messages compete in turn, and reports whether the last one won.
 func ranked(messages ...[]byte) (stored []byte, won bool) {
@@ -54,7 +56,7 @@ func TestAMessageWinsUnlessPlaceAndTimeShowItOld(t *testing.T) {
 		"a change after it, from a lagging stream":  {[][]byte{change(2, 10), read(0, 9000), change(3, 11)}, true},
 		"a row with no place":                       {[][]byte{change(2, 10), change(0, 0)}, true},
 		"the second of two changes with one place":  {[][]byte{change(2, 10), change(2, 10)}, true},
-		"a change in a log with other sorts of LSN": {[][]byte{position.AppendChange(nil, position.Point{Place: []byte{9, 9}}), change(1, -86_400)}, true},
+		"a change in a log with other sorts of LSN": {[][]byte{position.AppendChange(nil, position.Point{Place: []byte{9, 9}}, 1), change(1, -86_400)}, true},
 	} {
 		if _, won := ranked(c.messages...); won != c.wins {
 			t.Errorf("%s: won is %t", name, won)

@@ -47,6 +47,8 @@ type Change struct {
 	// Wrapped says that the message was a whole event, and Marked that a bare row had fields or headers of one.
 	Wrapped, Marked bool
 	At              position.Point
+	// Table is a hash of the table's name, or 0 unless the message is a whole event that has one.
+	Table uint64
 	// Snapshot says that the row was read from the table, not from the log.
 	Snapshot bool
 	// Unavailable has the fields that Row lacks because the source sent a placeholder, each as a path of one name.
@@ -56,9 +58,9 @@ type Change struct {
 // AppendOrder appends the change's ordering value.
 func (c *Change) AppendOrder(b []byte) []byte {
 	if c.Snapshot {
-		return position.AppendRead(b, c.At)
+		return position.AppendRead(b, c.At, c.Table)
 	}
-	return position.AppendChange(b, c.At)
+	return position.AppendChange(b, c.At, c.Table)
 }
 
 // Opener opens the messages of one tap, for one goroutine.
@@ -163,6 +165,7 @@ func (o *Opener) openEvent(e event) *record.Refusal {
 			o.facts.note(d.Name(member), d.scalar(member))
 		}
 	}
+	c.Table = o.facts.tableHash()
 	if o.place(); c.Snapshot || c.Op == Truncate {
 		o.retime(micros(d.scalar(d.Member(d.root, "ts_ms"))))
 	}

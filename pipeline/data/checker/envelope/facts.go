@@ -7,6 +7,8 @@ import (
 	"math"
 	"strings"
 
+	"github.com/zeebo/xxh3"
+
 	"github.com/taplake/taplake/pipeline/data/checker/internal/tape"
 	"github.com/taplake/taplake/pipeline/data/numtext"
 )
@@ -45,6 +47,20 @@ type facts struct {
 	file, pos             []byte // MySQL and MariaDB
 	commitLSN, changeLSN  []byte // SQL Server and Db2
 	scn, commitSCN        []byte // Oracle
+
+	prefix, db, schema, table []byte
+}
+
+// tableHash hashes the parts of the name that the table's topic has by default, so only routing gives a topic several.
+func (f *facts) tableHash() uint64 {
+	if len(f.table) == 0 {
+		return 0
+	}
+	above := f.schema
+	if len(above) == 0 {
+		above = f.db
+	}
+	return xxh3.HashSeed(f.table, xxh3.HashSeed(above, xxh3.Hash(f.prefix))) | 1
 }
 
 // note takes a member of an event's source.
@@ -70,6 +86,14 @@ func (f *facts) note(name, text []byte) {
 		f.scn = text
 	case "commit_scn":
 		f.commitSCN = text
+	case "name":
+		f.prefix = text
+	case "db":
+		f.db = text
+	case "schema":
+		f.schema = text
+	case "table":
+		f.table = text
 	}
 }
 
