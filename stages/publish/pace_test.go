@@ -2,6 +2,7 @@ package publish
 
 import (
 	"context"
+	"strings"
 	"testing"
 	"time"
 
@@ -48,7 +49,7 @@ func TestASmallCommitOfValidRowsIsPublishedWithoutReadingIt(t *testing.T) {
 	r.send("t", `{"id": "a", "n": 1}`)
 	r.Write("p.t", `{"id": "b", "n": 2}`)
 	r.store.SetRule(func(c rig.Call) rig.Fault {
-		if c.Op == rig.Open {
+		if c.Op == rig.Open && !strings.Contains(c.Location, "/catalog/") { // it may be compacting its own tables
 			t.Errorf("publish opened %s", c.Location)
 		}
 		return rig.None

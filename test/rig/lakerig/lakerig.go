@@ -13,7 +13,6 @@ import (
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/data/record"
 	"github.com/taplake/taplake/pipeline/data/row"
-	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/sinks/iceberg"
 	"github.com/taplake/taplake/sinks/iceberg/scan"
 	"github.com/taplake/taplake/stages/check"
@@ -83,8 +82,13 @@ func (r *Rig) Settle(name string) {
 	tap := r.Tap(name)
 	ends, err := check.Ends(r.Context(), r.Env, tap)
 	r.Must(err)
-	r.Env.Notices.Send(r.Context(), worker.Notice{Kind: worker.Flush, TapID: tap.ID, Offsets: ends})
+	var asked time.Time
 	rig.Eventually(r, "merge commits", func() bool {
+		// A shard that is only just opening misses the request. Asking often would commit what a test sends next.
+		if time.Since(asked) > 2*time.Second {
+			r.Env.AskForCommit(r.Context(), tap.ID, ends)
+			asked = time.Now()
+		}
 		tap := r.Tap(name) // a rebuild may swap meanwhile
 		shards, err := r.DB.Progress.Get(r.Context(), tap)
 		for partition, end := range ends {
