@@ -142,8 +142,6 @@ func (r *rewrite) advance(s *source) error {
 }
 
 const (
-	// hurryFor is how long one call of Hurry lasts.
-	hurryFor = 250 * time.Millisecond
 	// A hurried compaction works for a moment and then rests, so it still gets an eighth of the time.
 	workFor = 10 * time.Millisecond
 	restFor = 7 * workFor
@@ -151,9 +149,9 @@ const (
 	lookRows = 128
 )
 
-// Hurry says that the rows which are being added are late. For a moment, compaction then leaves them
+// Hurry says that the rows which are being added are late. For some time, compaction then leaves them
 // most of its processor.
-func (s *Session) Hurry() { s.hurriedUntil.Store(new(time.Now().Add(hurryFor))) }
+func (s *Session) Hurry(length time.Duration) { s.hurriedUntil.Store(new(time.Now().Add(length))) }
 
 // throttle slows a compaction down while its session is hurried.
 type throttle struct {

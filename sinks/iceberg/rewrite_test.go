@@ -15,7 +15,7 @@ func TestCompactionGivesWayOnlyWhileHurried(t *testing.T) {
 			began := time.Now()
 			for range stints {
 				if hurried {
-					s.Hurry()
+					s.Hurry(time.Second)
 				}
 				time.Sleep(workFor)
 				for range lookRows {
@@ -25,7 +25,7 @@ func TestCompactionGivesWayOnlyWhileHurried(t *testing.T) {
 			return time.Since(began) - stints*workFor
 		}
 		calm, hurried := work(10, false), work(10, true)
-		time.Sleep(hurryFor)
+		time.Sleep(time.Second)
 		if after := work(10, false); calm != 0 || hurried != 10*restFor || after != 0 {
 			t.Errorf("it rested %s before, %s during and %s after the hurry", calm, hurried, after)
 		}

@@ -437,8 +437,8 @@ func (s *Shard) eachIndex(do func(*keyindex.Index) error) (err error) {
 	return err
 }
 
-// Hurry says that batches come late, so that compaction gives way to them.
-func (s *Shard) Hurry() { s.session.Hurry() }
+// Hurry says that batches come late, so that compaction gives way to them for some time.
+func (s *Shard) Hurry(length time.Duration) { s.session.Hurry(length) }
 
 // Compacted is closed when a compaction waits for a commit. It is nil while none is under way.
 func (s *Shard) Compacted() <-chan struct{} { return s.session.Compacted() }

@@ -21,6 +21,8 @@ const (
 	rewindPause = 5 * time.Second
 	// backlogAge is the age at which a record shows that the tap is catching up.
 	backlogAge = 15 * time.Second
+	// hurryFor is how long compaction gives way after a batch that came late.
+	hurryFor = 250 * time.Millisecond
 )
 
 // consumer feeds one shard from its partition of the checked topic, and commits it.
@@ -133,7 +135,7 @@ func (c *consumer) apply(ctx context.Context, a *arrival) error {
 	}
 	c.busy, c.fed = a.behind || age > backlogAge, true
 	if age > c.schedule.every/2 {
-		c.shard.Hurry()
+		c.shard.Hurry(hurryFor)
 	}
 	if a.batch.Generation == c.shard.Tap.Generation && c.shard.RetentionOutdated(a.batch.PlanVersion) {
 		if err := c.shard.Retain(ctx); err != nil {

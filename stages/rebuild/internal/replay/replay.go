@@ -407,9 +407,12 @@ func (r *Replay) send(ctx context.Context) error {
 	return nil
 }
 
+// longestStint is the most time between two commits of a replay.
+const longestStint = 30 * time.Second
+
 // commitIsDue lets a crash lose at most a fifth of the work, while a long rebuild still writes large files.
 func (r *Replay) commitIsDue() bool {
-	return time.Since(r.committed) >= min(max(r.committed.Sub(r.began)/4, time.Second), 30*time.Second) ||
+	return time.Since(r.committed) >= min(max(r.committed.Sub(r.began)/4, time.Second), longestStint) ||
 		r.lineage.index.Crowded() || slices.ContainsFunc(r.shards, (*shard.Shard).Crowded)
 }
 
@@ -421,6 +424,8 @@ func (r *Replay) commit(ctx context.Context) (err error) {
 		if err := s.Commit(ctx); err != nil {
 			return err
 		}
+		// Someone waits for the swap, which throws away a compaction that is under way.
+		s.Hurry(2 * longestStint)
 		if err := s.Tidy(true); err != nil {
 			return err
 		}
