@@ -97,6 +97,33 @@ func TestAnIndexIsAMapWhereverItsEntriesAre(t *testing.T) {
 	}
 }
 
+func TestAnIndexGoesOnFromSegmentsThatItKeepsInPlace(t *testing.T) {
+	pool, files, want := NewPool(t.TempDir(), 1<<30), memoryFiles{}, map[Digest][]byte{}
+	defer pool.Close()
+	var log Log
+	// With its key and length, the last entry of a segment ends near the end of a chunk, at it, or far beyond.
+	for round, length := range []int{chunkBytes - 20, chunkBytes - 19, chunkBytes - 18, 3 * chunkBytes, 1, 1} {
+		x, _ := pool.Open("s", "")
+		must(t, x.Restore(t.Context(), files, log))
+		holds(t, x, want)
+		put := func(n, length int) {
+			key := DigestOf(fmt.Append(nil, n))
+			want[key] = bytes.Repeat([]byte{byte(round)}, length)
+			x.Put(key, want[key])
+		}
+		const entryBytes, entries = 64, chunkBytes / 64
+		for n := range entries { // half of them replace a value of the same length
+			put(round*entries/2+n, entryBytes-digestBytes-1)
+		}
+		put(-1-round, length)
+		holds(t, x, want)
+		var err error
+		log.Keys = int64(len(want))
+		log, err = x.Save(t.Context(), files, log, all)
+		must(t, errors.Join(err, x.Close()))
+	}
+}
+
 func TestSmallSavesShareAFile(t *testing.T) {
 	pool, files, want := NewPool(t.TempDir(), 1<<20), memoryFiles{}, map[Digest][]byte{}
 	defer pool.Close()

@@ -53,13 +53,14 @@ func (l Log) Locations() []string {
 	return locations
 }
 
-// Restore fills an empty index from a log.
+// Restore fills an empty index from a log. It keeps the bytes that files gives it, and never changes them.
 func (x *Index) Restore(ctx context.Context, files Files, log Log) error {
 	for _, segment := range log.Segments {
 		entries, err := readSegment(ctx, files, segment)
 		if err != nil {
 			return err
 		}
+		x.memory.reserve(int(min(int64(x.memory.count)+segment.Entries, log.Keys)))
 		if err := x.restore(entries); err != nil {
 			return err
 		}
@@ -68,6 +69,10 @@ func (x *Index) Restore(ctx context.Context, files Files, log Log) error {
 }
 
 func (x *Index) restore(entries []byte) error {
+	if len(entries) >= chunkBytes { // smaller ones share chunks, of which there can be only so many
+		x.memory.adopt(entries)
+		entries = nil
+	}
 	for len(entries) > 0 {
 		key, value, rest := cutEntry(entries)
 		x.Put(key, value)

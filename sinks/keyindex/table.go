@@ -94,9 +94,7 @@ func (t *table) get(key Digest) []byte {
 }
 
 func (t *table) put(key Digest, value []byte) {
-	if 4*t.count >= 3*len(t.slots) {
-		t.grow()
-	}
+	t.reserve(t.count + 1)
 	slot := t.find(key)
 	if *slot == 0 {
 		t.count++
@@ -125,9 +123,58 @@ func (t *table) store(key Digest, value []byte) uint64 {
 	return uint64(len(t.chunks))<<offsetBits | uint64(start)
 }
 
-func (t *table) grow() {
+// adopt is a put of each of some entries, but their bytes become chunks where they lie. Only markCommitted may follow,
+// so that nothing writes to them.
+func (t *table) adopt(entries []byte) {
+	for t.arena += int64(len(entries)); len(entries) > 0; {
+		t.chunks = append(t.chunks, entries)
+		end := 0
+		for end < min(len(entries), chunkBytes) {
+			end = t.adoptFrom(end)
+		}
+		t.chunks[len(t.chunks)-1], entries = entries[:end:end], entries[end:]
+	}
+}
+
+// adoptFrom gives slots to a few entries of the last chunk, which wait for memory together. It returns the offset after them.
+func (t *table) adoptFrom(offset int) int {
+	const together = 64
+	var keys [together]Digest
+	var places [together]uint64
+	chunk, n := t.chunks[len(t.chunks)-1], 0
+	for ; n < together && offset < min(len(chunk), chunkBytes); n++ {
+		key, _, rest := cutEntry(chunk[offset:])
+		keys[n], places[n], offset = key, uint64(len(t.chunks))<<offsetBits|uint64(offset), len(chunk)-len(rest)
+	}
+	t.reserve(t.count + n)
+	t.warm(keys[:n])
+	for i, key := range keys[:n] {
+		slot := t.find(key)
+		if *slot == 0 {
+			t.count++
+		} else {
+			_, old, _ := cutEntry(t.entry(*slot))
+			t.waste += int64(digestBytes + 1 + len(old))
+		}
+		*slot = tagOf(key) | places[i]
+	}
+	return offset
+}
+
+// reserve makes room for so many keys in all.
+func (t *table) reserve(keys int) {
+	if 4*keys > 3*len(t.slots) {
+		t.grow(keys)
+	}
+}
+
+func (t *table) grow(keys int) {
 	old := t.slots
-	t.slots, t.shift = make([]uint64, 2*len(old)), t.shift-1
+	for 4*keys > 3<<(64-t.shift) {
+		t.shift--
+	}
+	t.slots = make([]uint64, 1<<(64-t.shift))
+	clear(t.slots) // a fresh page that is read before it is written faults twice
 	mask := uint64(len(t.slots) - 1)
 	for _, slot := range old {
 		if slot == 0 {
