@@ -8,6 +8,7 @@ import (
 
 	"github.com/RoaringBitmap/roaring/v2"
 	ice "github.com/apache/iceberg-go"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/data/row"
@@ -62,7 +63,35 @@ func (s *Session) Table(ctx context.Context, def Definition) (*Table, error) {
 	return s.join(ctx, def, nil)
 }
 
+// Tables is Table for each of several, which it reads at once.
+func (s *Session) Tables(ctx context.Context, defs ...Definition) ([]*Table, error) {
+	const atOnce = 8
+	var group errgroup.Group
+	group.SetLimit(atOnce)
+	all := make([]*Table, len(defs))
+	for i, def := range defs {
+		group.Go(func() (err error) {
+			all[i], err = s.openTable(ctx, def, nil)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return nil, err
+	}
+	s.tables = append(s.tables, all...)
+	return all, nil
+}
+
 func (s *Session) join(ctx context.Context, def Definition, bequeaths func(string) bool) (*Table, error) {
+	t, err := s.openTable(ctx, def, bequeaths)
+	if err == nil {
+		s.tables = append(s.tables, t)
+	}
+	return t, err
+}
+
+// openTable changes nothing of the session.
+func (s *Session) openTable(ctx context.Context, def Definition, bequeaths func(string) bool) (*Table, error) {
 	t := &Table{
 		session: s, name: def.Name, fields: def.Fields, deletes: map[partitionValue][]*deleteFile{}, headers: map[headerKey][]byte{},
 		fresh: positions{}, removed: positions{}, relisted: positions{}, keep: def.Keep, bequeaths: bequeaths,
@@ -74,7 +103,6 @@ func (s *Session) join(ctx context.Context, def Definition, bequeaths func(strin
 		return nil, fmt.Errorf("open table %s: %w", def.Name, err)
 	}
 	t.openBuckets()
-	s.tables = append(s.tables, t)
 	return t, nil
 }
 

@@ -69,12 +69,16 @@ func OpenDiffWriter(ctx context.Context, session *iceberg.Session, workspace str
 // same order, left it at their last commit, or it is empty and the caller has the writer Learn each table.
 func JoinDiffWriter(ctx context.Context, session *iceberg.Session, workspace string, all []*Table, places Places) (*DiffWriter, error) {
 	w := &DiffWriter{session: session, tables: map[*Table]*diffTable{}, places: places, current: make(ownerPlaces, len(all))}
+	defs := make([]iceberg.Definition, len(all))
 	for i, t := range all {
-		stored, err := session.Table(ctx, t.Definition(workspace))
-		if err != nil {
-			return nil, err
-		}
-		w.tables[t] = &diffTable{stored: stored, number: i}
+		defs[i] = t.Definition(workspace)
+	}
+	stored, err := session.Tables(ctx, defs...)
+	if err != nil {
+		return nil, err
+	}
+	for i, t := range all {
+		w.tables[t] = &diffTable{stored: stored[i], number: i}
 	}
 	return w, nil
 }

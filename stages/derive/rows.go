@@ -77,25 +77,21 @@ func openRowDeriver(ctx context.Context, lake *iceberg.Lake, m *memory, s *stand
 	for _, t := range s.Followed() {
 		d.closed[t.ID] = &keySet{}
 	}
-	var err error
-	if d.writer, err = tables.JoinDiffWriter(ctx, m.files.Session, s.Name, rowTables, m.maps[placesMap]); err != nil {
-		return nil, err
-	}
 	_, unreadable := s.readable()
 	peopleOut, resourcesOut := &tables.Writer{}, &tables.Writer{}
 	people := directory.New(s.Workspace, unreadable, peopleOut, m.maps[saidMap], func() int64 { return time.Now().UnixMicro() })
-	err = d.writer.Scan(ctx, tables.Accounts, func(_ iceberg.Serial, data []byte) error {
-		people.Remember(data)
-		return nil
-	})
-	switch {
-	case err != nil:
-	case trusted == trustAll:
+	var err error
+	switch trusted {
+	case trustAll:
 		err = d.restore(ctx, was, people)
-	case trusted == trustPlaces:
-		err = m.restore(ctx, was, placesMap, restrictionsMap)
+	case trustPlaces:
+		if err = d.joinTables(ctx, people); err == nil {
+			err = m.restore(ctx, was, placesMap, restrictionsMap)
+		}
 	default:
-		err = d.learn(ctx)
+		if err = d.joinTables(ctx, people); err == nil {
+			err = d.learn(ctx)
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -120,9 +116,20 @@ func openRowDeriver(ctx context.Context, lake *iceberg.Lake, m *memory, s *stand
 	return d, nil
 }
 
-// restore reads the whole memory back, its larger parts at once.
+// joinTables opens the derived tables, and tells the directory whose each account was.
+func (d *rowDeriver) joinTables(ctx context.Context, people *directory.Directory) (err error) {
+	if d.writer, err = tables.JoinDiffWriter(ctx, d.memory.files.Session, d.workspace.Name, rowTables, d.memory.maps[placesMap]); err != nil {
+		return err
+	}
+	return d.writer.Scan(ctx, tables.Accounts, func(_ iceberg.Serial, data []byte) error {
+		people.Remember(data)
+		return nil
+	})
+}
+
+// restore joins the tables and reads the whole memory back, its larger parts at once.
 func (d *rowDeriver) restore(ctx context.Context, was *stored, people *directory.Directory) error {
-	return fanIn(ctx, nil,
+	err := fanIn(ctx, nil,
 		func(ctx context.Context, _ tables.Sink) error {
 			return d.memory.restore(ctx, was, placesMap, restrictionsMap)
 		},
@@ -130,11 +137,16 @@ func (d *rowDeriver) restore(ctx context.Context, was *stored, people *directory
 		func(ctx context.Context, _ tables.Sink) error {
 			err := d.memory.restore(ctx, was, saidMap, withheldMap)
 			if err == nil {
-				people.Restore()
+				people.RestoreGraphs()
 				d.memory.recallWithheld(d.closed)
 			}
 			return err
-		})
+		},
+		func(ctx context.Context, _ tables.Sink) error { return d.joinTables(ctx, people) })
+	if err == nil {
+		people.RestoreAccounts()
+	}
+	return err
 }
 
 // learn finds the places of the derived rows by reading them.

@@ -38,6 +38,14 @@ func (x *identity) remember(key accountKey, personID string, firstSeen int64) {
 	a.person, p.accounts = p, append(p.accounts, a)
 }
 
+// settle takes the place of a flush where the accounts have the very rows from which their remembered people were made.
+func (x *identity) settle() {
+	for _, a := range x.dirty {
+		a.dirty = false
+	}
+	x.dirty, x.remembered = nil, nil
+}
+
 // flush sorts the changed accounts, and all that were or are connected to them, into people again.
 // It writes those accounts, and returns them.
 func (x *identity) flush(out *tables.Writer) []*account {

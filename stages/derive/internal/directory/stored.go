@@ -5,7 +5,7 @@ import (
 
 	"github.com/taplake/taplake/pipeline/data/hashed"
 	"github.com/taplake/taplake/pipeline/runtime/scope"
-	"github.com/taplake/taplake/sinks/tables"
+	"github.com/taplake/taplake/pipeline/spec/tableplan"
 	"github.com/taplake/taplake/stages/derive/facts"
 	"github.com/taplake/taplake/stages/derive/internal/state"
 )
@@ -13,7 +13,7 @@ import (
 // What each row says is stored, and the graph is not. Linking the rows again is quick, where working out and comparing
 // every principal's groups is not, and the tables have those already.
 
-// store keeps what a row says, if that is anything, for Restore.
+// store keeps what a row says, if that is anything, for RestoreGraphs.
 func (d *Directory) store(t *scope.Tap, r *facts.Row, says bool) {
 	v := d.value[:0]
 	v.AddText(t.ID, r.Source)
@@ -46,24 +46,61 @@ func (d *Directory) store(t *scope.Tap, r *facts.Row, says bool) {
 	d.said.Set(key, v)
 }
 
-// Restore takes back the rows that were stored when the tables were last committed. Call it after Remember, in place
-// of a Put for each of them. It writes nothing.
-func (d *Directory) Restore() {
+// RestoreGraphs takes back the rows that were stored when the tables were last committed, in place of a Put for each of
+// them. It leaves the accounts alone, so Remember may run beside it. Call RestoreAccounts after both. Neither writes anything.
+func (d *Directory) RestoreGraphs() {
 	taps, r := map[string]*scope.Tap{}, &facts.Row{}
 	for t := range d.rows {
 		taps[t.ID] = t
 	}
+	d.reserve(taps)
 	d.said.Each(func(_ hashed.Key, value []byte) {
 		v := state.Value(value)
 		t := taps[string(v.Bytes())]
 		readRow(&v, r)
-		d.link(t, r)
+		g := d.graphs[t.Connection]
+		g.restate(source{t, r.Source}, nil, r.Principals)
+		d.rows[t][r.Source] = &stated{r.Account, r.Principals, g.rejoin(nil, r.Memberships)}
 	})
-	d.identity.flush(&tables.Writer{Sink: nowhere{}})
 	for _, g := range d.graphs {
 		g.changedAccounts = nil
 		g.forget()
 	}
+}
+
+// reserve sizes the empty maps for the stored rows, since growing them would hash every key again, and leave much garbage.
+func (d *Directory) reserve(taps map[string]*scope.Tap) {
+	rows := map[*scope.Tap]int{}
+	d.said.Each(func(_ hashed.Key, value []byte) {
+		v := state.Value(value)
+		rows[taps[string(v.Bytes())]]++
+	})
+	for _, g := range d.graphs {
+		var principals, names int
+		for _, t := range g.connection.Taps {
+			d.rows[t] = make(map[string]*stated, rows[t])
+			if len(t.Fields.All(tableplan.AccessPrincipal)) > 0 {
+				principals += rows[t]
+				names += rows[t] * (1 + min(1, len(t.Fields.All(tableplan.AccessPrincipalRef))))
+			}
+		}
+		g.names, g.dirtyNames = make(map[string]*name, names), make([]*name, 0, names)
+		g.principals, g.dirty = make(map[facts.Name]*principal, principals), make([]*principal, 0, principals)
+		g.usersOf, g.changedAccounts = make(map[string][]*principal, principals), make([]string, 0, principals)
+	}
+}
+
+// RestoreAccounts gives the remembered accounts their rows.
+func (d *Directory) RestoreAccounts() {
+	if len(d.identity.byEmail) == 0 {
+		d.identity.byEmail = make(map[string][]*account, len(d.identity.accounts))
+	}
+	for t, rows := range d.rows {
+		for key, said := range rows {
+			d.identity.restate(source{t, key}, nil, said.account, 0)
+		}
+	}
+	d.identity.settle()
 }
 
 func readRow(v *state.Value, r *facts.Row) {
@@ -89,9 +126,3 @@ func readRow(v *state.Value, r *facts.Row) {
 		return facts.Membership{Member: name(), Group: name(), ExpiresAt: facts.Never - v.Number()}
 	})
 }
-
-// nowhere is a tables.Sink for rows that the tables have already.
-type nowhere struct{}
-
-// Replace does nothing.
-func (nowhere) Replace(*tables.Table, []byte, [][]byte) {}
