@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"os"
 
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/spf13/cobra"
 
 	"github.com/taplake/taplake/api/assistant"
@@ -41,7 +40,7 @@ have the rights of the token. The API serves the same ones at /mcp.`,
 				defer context.AfterFunc(cmd.Context(), cancel)()
 				return relayTool(ctx, *to, tool, arguments)
 			})
-			if err := server.Run(cmd.Context(), &mcp.StdioTransport{}); cmd.Context().Err() == nil {
+			if err := server.Run(cmd.Context(), assistant.Lines(os.Stdin, os.Stdout)); cmd.Context().Err() == nil {
 				return err
 			}
 			return nil // a client ends its servers with a signal
