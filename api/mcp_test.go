@@ -1,13 +1,17 @@
 package api_test
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/taplake/taplake/api"
 	"github.com/taplake/taplake/api/assistant"
@@ -104,6 +108,56 @@ func TestAReaderIsDescribedOnlyWhatIsTheirsToKnow(t *testing.T) {
 		holds(t, "the reader's description", described, words, want)
 	}
 	holds(t, "their history", reader.tool("describe_table", `{"table": "shop.orders__history"}`), "there is no table", true)
+}
+
+func TestAParentAndTheRowOfAGrantAreJoins(t *testing.T) {
+	f := newFixture(t)
+	const folder = `"x-accessParent": {"tap": "folders"}`
+	call(f, api.Apply, shop(
+		tapOf("users", `"name": {"type": "string", "x-accessPrincipal": "user"}`),
+		tapOf("folders", `"owner": {"type": "string", "x-accessOwner": true}`),
+		tapOf("orders", `"home": {"type": "string", `+folder+`}, "both": {"type": "string", "x-transformForeignKey": {"tap": "folders"}, `+folder+`},
+			"list": {"type": "array", "items": {"type": "string"}, `+folder+`},
+			"links": {"type": "array", "items": {"type": "object", "properties": {"to": {"type": "string", `+folder+`}}}}`),
+		tapOf("shares", `"folder": {"type": "string", "x-accessResource": {"tap": "folders"}}, "user": {"type": "string", "x-accessSubject": true}`)))
+	var described assistant.Description
+	f.Must(json.Unmarshal([]byte(f.tool(assistant.DescribeTable, `{"table": "shop.folders"}`)), &described))
+	var joins []string
+	for _, join := range described.Joins {
+		_, condition, _ := strings.Cut(join.From, " ON ")
+		joins = append(joins, join.Table+" "+strings.ReplaceAll(condition, `"`, ""))
+	}
+	rig.SameLines(t, "joins", joins, "shop.orders b.both = a.id", "shop.orders b.home = a.id", "shop.orders__links b.to = a.id", "shop.shares b.folder = a.id")
+}
+
+func TestASessionOutlastsLinesThatAreNoMessages(t *testing.T) {
+	t.Parallel()
+	in, typed := io.Pipe()
+	printed, out := io.Pipe()
+	ended, replies := make(chan error, 1), bufio.NewScanner(printed)
+	go func() {
+		defer out.Close()
+		ended <- assistant.NewServer("test", nil).Run(t.Context(), assistant.Lines(in, out))
+	}()
+	const ping = `{"jsonrpc": "2.0", "id": 7, "method": "ping"}`
+	for _, c := range [][2]string{
+		{"hello", `"id":null,"error":{"code":-32700`},
+		{`{"jsonrpc": "2.0", "id":`, `"id":null,"error":{"code":-32700`},
+		{ping + ping, `"id":null,"error":{"code":-32700`},
+		{`{"id": "a", "method": "ping"}`, `"id":"a","error":{"code":-32600`},
+		{`{"jsonrpc": "2.0", "id": {"n": 1}, "method": "ping"}`, `"id":null,"error":{"code":-32600`},
+		{"null", `"id":null,"error":{"code":-32600`},
+		{"[" + ping + "]", "not a batch"},
+		{strings.Repeat("a", mcp.DefaultMaxLineLength+1), "longer than 16 MiB"},
+		{"\n " + ping + " \r", `"id":7,"result":{}`},
+	} {
+		_, err := fmt.Fprintln(typed, c[0])
+		rig.Must(t, err)
+		replies.Scan()
+		holds(t, fmt.Sprintf("the reply to %.60s", c[0]), replies.Text(), c[1], true)
+	}
+	rig.Must(t, typed.Close())
+	rig.Must(t, <-ended)
 }
 
 func TestLongListsOfToolsGoOnAtACursor(t *testing.T) {

@@ -15,7 +15,7 @@ type DescribedTable struct {
 	tableplan.Docs
 	History bool                   `json:"history" doc:"Whether it is the tap's history table"`
 	ToMain  []tableplan.ForeignKey `json:"toMain" doc:"For a child or history table, all the columns that lead to its row of the main table"`
-	Joins   []catalog.Join         `json:"joins" doc:"That to the main table, then those of its foreign keys"`
+	Joins   []catalog.Join         `json:"joins" doc:"That to the main table, then those of its foreign keys, x-accessParent and x-accessResource"`
 	Fields  []catalog.Field        `json:"fields"`
 }
 

@@ -54,7 +54,8 @@ func (t Listed) ToMain() []tableplan.ForeignKey {
 	return keys
 }
 
-// Links gives a table's link to its main table, and then its foreign keys. Those to a table that is not among some are left out.
+// Links gives a table's link to its main table, then its foreign keys, and then the rows that its access annotations name.
+// Those to a table that is not among some are left out.
 func (t Listed) Links(among []Listed) (links []Link) {
 	add := func(keys ...tableplan.ForeignKey) {
 		name := Name{t.SchemaName, keys[0].Table}
@@ -74,8 +75,42 @@ func (t Listed) Links(among []Listed) (links []Link) {
 	for _, key := range t.Table.ForeignKeys {
 		add(key)
 	}
+	for _, key := range t.accessKeys(among) {
+		if !slices.ContainsFunc(links, func(l Link) bool { return l.keys[0] == key }) {
+			add(key)
+		}
+	}
 	return links
 }
+
+// accessKeys gives the columns that hold the key of a parent, or of the row that a grant is on. Each is a foreign key in all but name.
+func (t Listed) accessKeys(among []Listed) (keys []tableplan.ForeignKey) {
+	if t.Tap == nil {
+		return nil
+	}
+	var fields tableplan.AccessFields
+	if t.isMain() {
+		fields = t.Tap.Plan.Access.Fields
+	}
+	for _, array := range t.Tap.Plan.Access.Arrays {
+		if array.Table == t.TableName {
+			fields = array.Fields
+		}
+	}
+	for _, f := range fields {
+		if f.Tap == "" || len(f.Column) != 1 || !f.Kind.Scalar() {
+			continue
+		}
+		for _, to := range among {
+			if to.SchemaName == t.SchemaName && to.isMain() && to.Tap.Name == f.Tap {
+				keys = append(keys, tableplan.ForeignKey{Column: f.Column[0], Table: to.TableName, References: to.Table.MergeKey[0]})
+			}
+		}
+	}
+	return keys
+}
+
+func (t Listed) isMain() bool { return t.Tap != nil && t.TableName == t.Tap.Plan.Main().Name }
 
 // Joins gives the joins of a table's own columns, and then those of the tables that name its rows.
 func (t Listed) Joins(among []Listed) (joins []Join) {
