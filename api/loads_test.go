@@ -128,8 +128,10 @@ func TestAWaitNamesWhatIsBehindAndFailsIfTheTapStops(t *testing.T) {
 	id := f.applyOrders("").ID
 	f.Stop(check.Name)
 	f.produce(1, `{"id": "a"}`, `{"id": "b"}`)
+	f.Must(f.DB.Taps.NoteError(t.Context(), id, "check: waiting for schema 1: the registry is down"))
 	waited := call(f, api.AwaitTaps, api.TapsWait{})
 	rig.Same(t, "waiting for", waited.WaitingFor, "shop.orders to pass merge (2 to go)")
+	rig.Same(t, "why", waited.Problem, "check fails on shop.orders, and keeps trying: waiting for schema 1: the registry is down")
 	_, metrics := f.raw(http.MethodGet, "/metrics", "")
 	holds(t, "metrics", metrics, `taplake_lag_records{stage="check",tap="default.shop.orders"} 2`, true)
 

@@ -1,9 +1,11 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/taplake/taplake/pipeline/control"
@@ -27,6 +29,7 @@ const (
 type Waited struct {
 	Done       bool   `json:"done"`
 	WaitingFor string `json:"waitingFor,omitempty"`
+	Problem    string `json:"problem,omitempty" doc:"The error of a stage that it waits for, while that keeps trying"`
 	Marks      []Mark `json:"marks,omitempty" doc:"Until it is done, send these back to go on waiting"`
 }
 
@@ -110,9 +113,20 @@ func (c *Call) dropReached(marks []Mark, flush bool) (waited Waited, err error) 
 		if waited.Marks = append(waited.Marks, mark); waited.WaitingFor == "" {
 			waited.WaitingFor = fmt.Sprintf("%s.%s to pass %s (%d to go)", tap.Connection, tap.Name, lag.Stage, lag.Records)
 		}
+		waited.Problem = cmp.Or(waited.Problem, heldUpBy(tap, lag.Stage))
 	}
 	waited.Done = len(waited.Marks) == 0
 	return waited, nil
+}
+
+// heldUpBy gives the recent error, if there is one, of the stage that a tap has yet to pass. A wait for merge is one for check too.
+func heldUpBy(tap control.Tap, stage string) string {
+	const recent = 2 * time.Minute // a stage that still fails notes its error again within that time
+	failed, cause, _ := strings.Cut(tap.LastError, ": ")
+	if awaited := failed == stage || failed == check.Name && stage == merge.Name; !awaited || time.Since(time.UnixMilli(tap.LastErrorAt)) >= recent {
+		return ""
+	}
+	return fmt.Sprintf("%s fails on %s.%s, and keeps trying: %s", failed, tap.Connection, tap.Name, cause)
 }
 
 // patience is how long a change waits for each stage after plan. That covers a dead worker's session,

@@ -48,7 +48,7 @@ func rulingCommand(to *connect.Target, route api.Route[api.LoadPath, api.Load], 
 		if err != nil {
 			return err
 		}
-		return follow.Ruling(ctx, c, load, ruled.Ruling)
+		return follow.Ruling(ctx, c, load, ruled)
 	})
 	return command
 }

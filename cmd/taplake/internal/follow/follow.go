@@ -42,13 +42,21 @@ func await(wait func([]api.Mark) (api.Waited, error)) error {
 	waiting := reminder{time.Now()}
 	defer output.Status("")
 	var marks []api.Mark
-	for {
+	for warned := false; ; {
 		waited, err := wait(marks)
 		if err != nil || waited.Done {
 			return err
 		}
 		marks = waited.Marks
-		waiting.say(fmt.Sprint("waiting for ", waited.WaitingFor), "")
+		var detail string
+		if waited.Problem != "" {
+			if detail = "; " + output.Printable(waited.Problem); !warned {
+				output.Status("")
+				output.Warn("the wait goes on, but " + waited.Problem)
+				warned = true
+			}
+		}
+		waiting.say(fmt.Sprint("waiting for ", waited.WaitingFor), detail)
 	}
 }
 
@@ -88,14 +96,22 @@ func formatProgress(s api.Sync) string {
 
 // Load returns when every stage is done with a load that has ended, and prints its counts.
 func Load(ctx context.Context, c *client.Client, path api.LoadPath) error {
-	var reply api.LoadWaited
-	err := await(func(marks []api.Mark) (_ api.Waited, err error) {
+	reply, err := awaitLoad(ctx, c, path)
+	if err == nil {
+		printLoad(path, reply)
+	}
+	return err
+}
+
+func awaitLoad(ctx context.Context, c *client.Client, path api.LoadPath) (reply api.LoadWaited, err error) {
+	err = await(func(marks []api.Mark) (_ api.Waited, err error) {
 		reply, err = client.Call(ctx, c, api.AwaitLoad, api.LoadWait{LoadPath: path, Marks: marks})
 		return reply.Waited, err
 	})
-	if err != nil {
-		return err
-	}
+	return reply, err
+}
+
+func printLoad(path api.LoadPath, reply api.LoadWaited) {
 	load, tap := reply.Load, output.Printable(path.String())
 	fmt.Printf("%s: load %d: %s\n", tap, load.Load, Counts(load.Counts))
 	if len(reply.Nulled) > 0 {
@@ -115,20 +131,23 @@ func Load(ctx context.Context, c *client.Client, path api.LoadPath) error {
 	case control.LoadShort:
 		output.Warn("the load ended with fewer records than were sent, so it deletes nothing")
 	}
-	return nil
 }
 
 // Ruling is Load for a held load that has just had its ruling. That stands whatever becomes of the wait, so a wait
 // that fails is no error: one would say that nothing will be deleted.
-func Ruling(ctx context.Context, c *client.Client, path api.LoadPath, ruling control.Ruling) error {
-	err := Load(ctx, c, path)
+func Ruling(ctx context.Context, c *client.Client, path api.LoadPath, ruled api.Load) error {
+	reply, err := awaitLoad(ctx, c, path)
+	if err == nil && reply.Load.State == control.LoadDismissed { // its counts are as they were, and say nothing of what was kept
+		return output.Line("%s: load %d is dismissed, which keeps %s", path.TapPath, path.Load, counted(ruled.WouldDelete, "row"))
+	}
 	if err == nil {
+		printLoad(path, reply)
 		return nil
 	}
 	if ctx.Err() == nil {
 		defer output.Warn(fmt.Sprint("could not wait for that: ", err))
 	}
-	return output.Line("%s: load %d is %s, which takes effect once the tap runs and merge gets to it", path.TapPath, path.Load, ruling)
+	return output.Line("%s: load %d is %s, which takes effect once the tap runs and merge gets to it", path.TapPath, path.Load, ruled.Ruling)
 }
 
 // PendingChange warns that a replay did not use the plan that waits for approval. It is only advice, so a failure is passed over.
