@@ -1,10 +1,17 @@
 package api
 
 import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
 	"net/http"
 	"strconv"
+	"time"
 
 	"github.com/taplake/taplake/api/finder"
+	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/pipeline/runtime/scope"
 	"github.com/taplake/taplake/sinks/search"
 	"github.com/taplake/taplake/stages/publish/catalog"
@@ -39,6 +46,13 @@ var SearchRows = Route[SearchRequest, Hits]{
 	Handle:  searchRows,
 }
 
+// SearchAllRows is SearchRows with no pages, each of which would rank from the top again. Its reply is a Hits.
+var SearchAllRows = Route[SearchRequest, Written]{
+	Name: "searchAllRows", Method: http.MethodGet, Path: "/api/search/all", Needs: Query,
+	Summary: "Find every row with some text; the reply is that of searchRows, as one page that is sent as it is found",
+	Handle:  searchAllRows,
+}
+
 // SearchCatalog searches the reader text of tables and columns.
 var SearchCatalog = Route[SearchTerms, Hits]{
 	Name: "searchCatalog", Method: http.MethodGet, Path: "/api/catalog/search", Needs: Read,
@@ -46,7 +60,40 @@ var SearchCatalog = Route[SearchTerms, Hits]{
 	Handle:  searchCatalog,
 }
 
-func searchRows(c *Call, in SearchRequest) (Hits, error) {
+func searchRows(c *Call, in SearchRequest) (Hits, error) { return c.findRows(in, nil) }
+
+func searchAllRows(c *Call, in SearchRequest) (Written, error) {
+	if in.Limit != 0 || in.Cursor != "" {
+		return Written{}, Invalid("this route gives every hit, so it takes neither limit nor cursor")
+	}
+	// A caller who stops reading must not hold the indexes open for good.
+	deadline := time.Now().Add(limits.QueryTime)
+	_ = http.NewResponseController(c.Response).SetWriteDeadline(deadline) // only a reply that is no connection lacks one
+	ctx, cancel := context.WithDeadline(c.Context, deadline)
+	defer cancel()
+	bounded := *c
+	bounded.Context = ctx
+
+	const head = `{"items":[`
+	c.Response.Header().Set("Content-Type", jsonType)
+	out, comma := bufio.NewWriter(c.Response), ""
+	_, _ = out.WriteString(head) // it stays in the buffer, so the search can still be refused
+	hits, err := bounded.findRows(in, func(hit finder.Hit) error {
+		text, _ := json.Marshal(hit) // it has only text
+		_, err := fmt.Fprintf(out, "%s%s", comma, text)
+		comma = ","
+		return err
+	})
+	if err != nil {
+		return Written{}, err
+	}
+	rest, _ := json.Marshal(hits) // the same
+	fmt.Fprintf(out, "%s\n", bytes.TrimPrefix(rest, []byte(head)))
+	return Written{}, out.Flush()
+}
+
+// findRows gives a page of hits. With each, it hands them all to that, and the page is empty.
+func (c *Call) findRows(in SearchRequest, each func(finder.Hit) error) (Hits, error) {
 	email, err := c.readerEmail(in.As)
 	if err != nil {
 		return Hits{}, err
@@ -59,9 +106,16 @@ func searchRows(c *Call, in SearchRequest) (Hits, error) {
 	if err != nil {
 		return Hits{}, err
 	}
+	handed := 0
+	if each != nil {
+		request.Each = func(hit finder.Hit) error {
+			handed++
+			return each(hit)
+		}
+	}
 	found, err := c.Finder.Search(c, request)
 	hits := hitsOf(found, which)
-	if request.Reader != nil && len(hits.Items) == 0 && in.Cursor == "" {
+	if request.Reader != nil && handed+len(hits.Items) == 0 && in.Cursor == "" {
 		hits.Notices = append(hits.Notices, withoutAudience(request.Reader.Workspace(), in.Connection)...)
 	}
 	return hits, err

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/taplake/taplake/api"
+	"github.com/taplake/taplake/api/client"
 	"github.com/taplake/taplake/api/finder"
 	"github.com/taplake/taplake/pipeline/limits"
 	"github.com/taplake/taplake/test/rig"
@@ -53,6 +54,14 @@ func TestAReadersQuestionIsRankedAndPagedAsIfHiddenRowsWereNotThere(t *testing.T
 	rig.Same(t, "among hidden rows", f.pages(question(reader, 2), nil), want)
 	rig.Same(t, "the snippet", call(f, api.SearchRows, question(reader, 0)).Items[3].Snippet, "one more wren")
 	rig.Same(t, "a stranger's", f.pages(question("nobody@example.com", 2), nil), []string{""})
+
+	for _, as := range []string{"", reader, "nobody@example.com"} {
+		all, err := client.SearchAll(t.Context(), f.Client, question(as, 0))
+		f.Must(err)
+		rig.Same(t, "every hit at once, as "+as, all, call(f, api.SearchRows, question(as, 0)))
+	}
+	refused(f.asReader(reader), api.SearchAllRows, question(other, 0), http.StatusForbidden, reader)
+	refused(f, api.SearchAllRows, question("", 2), http.StatusBadRequest, "neither limit nor cursor")
 
 	words := api.SearchRequest{SearchTerms: api.SearchTerms{Text: "wren", Limit: 2}, As: reader}
 	rig.Same(t, "while rows come and go", f.pages(words, func() {

@@ -174,7 +174,7 @@ var routes = []route{
 	ListTaps, GetTap, GetTapPlan, DescribeTables, CreateTap, PatchTap, SwitchTap, SkipGap,
 	GetSendTarget, FindFilled, BeginLoad, SendRecords, EndLoad, ConfirmLoad, DismissLoad, AwaitLoad, ListLoads,
 	RequestSyncs, ListSyncs, GetSync, CancelSync,
-	ListCatalogTables, ListCatalogColumns, ListCatalogForeignKeys, ListCatalogLoads, ListCatalogQuality, SearchCatalog, SearchRows,
+	ListCatalogTables, ListCatalogColumns, ListCatalogForeignKeys, ListCatalogLoads, ListCatalogQuality, SearchCatalog, SearchRows, SearchAllRows,
 	RunQuery, CheckAccess, ListOpeners, ListPeople, GetPerson, ListIgnored, IgnoreEmails, UnignoreEmails, ConnectTrino, TrinoRules,
 	AddMirror, ListMirrors, GetMirror, RemoveMirror,
 	Status, AwaitTaps, ListQuarantine, ReplayQuarantine, ListFailingRows,

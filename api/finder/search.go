@@ -18,6 +18,8 @@ type Request struct {
 	Limit    int
 	// After is the Next of the page before, or else zero.
 	After Cursor
+	// Each, if set, is handed every hit in turn, and the result has no page.
+	Each func(Hit) error
 	// Reader, if set, leaves only the rows that they can open.
 	Reader *access.Reader
 }
@@ -62,9 +64,26 @@ func (f *Finder) Search(ctx context.Context, r Request) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
-	result, err := r.After.Page(m.beside(ctx, s.rank(ctx)), r.Limit)
+	result, err := r.take(m.beside(ctx, s.rank(ctx)))
 	result.Pending, result.Notices = all.pending(), m.notices
 	return result, err
+}
+
+// take reads as much of a ranking as the request wants.
+func (r Request) take(hits ranking) (Result, error) {
+	if r.Each == nil {
+		return r.After.Page(hits, r.Limit)
+	}
+	seen := map[[2]string]bool{}
+	for hit, err := range hits {
+		if row := [2]string{hit.Table, hit.Key}; err == nil && !seen[row] {
+			seen[row], err = true, r.Each(hit)
+		}
+		if err != nil {
+			return Result{}, err
+		}
+	}
+	return Result{}, nil
 }
 
 func (s *searching) rank(ctx context.Context) ranking {

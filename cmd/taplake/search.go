@@ -70,7 +70,7 @@ func searchCommand(to *connect.Target) *cobra.Command {
 	f.StringVar(&request.Connection, "connection", "", "only in the connection with this `name`")
 	f.IntVar(&request.Limit, "limit", limits.DefaultPageItems, "the most hits on a page")
 	f.IntVar(&page, "page", 1, "which page of hits to show")
-	f.BoolVar(&all, "all", false, "show the hits of every page")
+	f.BoolVar(&all, "all", false, "show every hit, in place of --limit and --page")
 	f.BoolVar(&asJSON, "json", false, "print one JSON object a line")
 	return cmd
 }
@@ -79,6 +79,9 @@ const everyPage = 0
 
 // searchPages gives the hits of one page, counted from 1, or of everyPage. The rest of the reply is that of the last it read.
 func searchPages(ctx context.Context, c *client.Client, request api.SearchRequest, inCatalog bool, wanted int) (api.Hits, error) {
+	if wanted == everyPage && !inCatalog {
+		return client.SearchAll(ctx, c, request)
+	}
 	var items []finder.Hit
 	var pending []string
 	for page := 1; ; page++ {
