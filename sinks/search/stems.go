@@ -16,10 +16,12 @@ import (
 )
 
 // stems gives the terms by which a question finds a text that is in NFC: the stem of each word, and those of the words
-// inside it if it is a name. In a script with no spaces, they are each character and each pair of neighbours.
+// inside it if it is a name. Words with a hyphen between them also give the stem of both as one. In a script with no spaces,
+// the terms are each character and each pair of neighbours.
 func stems(text string) iter.Seq[word] {
 	return func(yield func(word) bool) {
 		var lastSingle word
+		var last span
 		for s := range spans(text) {
 			terms := stemsOf(text[s.start:s.end])
 			for _, term := range terms {
@@ -27,7 +29,10 @@ func stems(text string) iter.Seq[word] {
 					return
 				}
 			}
-			if s.class != single {
+			if hyphenated(text, last, s) && !yield(word{stemsOf(text[last.start:last.end] + text[s.start:s.end])[0], last.start, s.end}) {
+				return
+			}
+			if last = s; s.class != single {
 				continue
 			}
 			if s.start > 0 && lastSingle.end == s.start && !yield(word{lastSingle.term + terms[0], lastSingle.start, s.end}) {
@@ -37,6 +42,18 @@ func stems(text string) iter.Seq[word] {
 		}
 	}
 }
+
+// hyphenated reports whether two words may also be written as one, as in e-mail and Wi-Fi. It holds only for the first two
+// of a chain, and for none with a digit, so that slugs, dates and IDs add next to nothing to the index.
+func hyphenated(text string, a, b span) bool {
+	if a.class != letter || b.class != letter || !isHyphen(text[a.end:b.start]) {
+		return false
+	}
+	_, size := utf8.DecodeLastRuneInString(text[:a.start])
+	return !isHyphen(text[a.start-size:a.start]) && !strings.ContainsFunc(text[a.start:b.end], unicode.IsDigit)
+}
+
+func isHyphen(text string) bool { return text == "-" || text == "\u2010" || text == "\u2011" }
 
 // recentWords spares most words the stemmer, which takes longer than all the rest of indexing them.
 var recentWords [1 << 16]atomic.Pointer[stemmedWord]
@@ -57,11 +74,22 @@ func stemsOf(text string) []string {
 	if w == nil || w.text != text {
 		w = &stemmedWord{text: strings.Clone(text)}
 		for _, piece := range append([]string{w.text}, inside(w.text)...) {
-			w.stems = append(w.stems, stem(termOf(piece)))
+			own := stem(termOf(piece))
+			w.stems = append(w.stems, own)
+			if one, plural := strings.CutSuffix(piece, "s"); plural && isAcronym(one) && stem(termOf(one)) != own {
+				w.stems = append(w.stems, stem(termOf(one)))
+			}
 		}
 		place.Store(w)
 	}
 	return w.stems
+}
+
+// isAcronym holds for the PDF of PDFs, the pdf of pdfs and the SKU of SKUs. English has no such words, so its stemmer keeps their s.
+func isAcronym(text string) bool {
+	const shortestSmall = 3 // dns and css are no plurals
+	capitals := len(text) > 1 && !strings.ContainsFunc(text, func(r rune) bool { return r < 'A' || r > 'Z' })
+	return capitals || len(text) >= shortestSmall && strings.Trim(text, "bcdfghjklmnpqrstvwxz") == ""
 }
 
 // stem takes Latin letters for English and Cyrillic for Russian, and leaves any other term as it is.
