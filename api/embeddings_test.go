@@ -36,7 +36,17 @@ func (f *fixture) answers(question string, want ...string) string {
 	return strings.Join(hits.Notices, "; ")
 }
 
-func TestVectorsOutlastARebuildAndGoWithAnExclusionOrADrop(t *testing.T) {
+func (f *fixture) awaitUndo(undo api.ByID, state string) {
+	f.Helper()
+	var reply api.UndoWaited
+	rig.Eventually(f, "the undo is "+state, func() bool {
+		reply = call(f, api.AwaitUndo, api.UndoWait{ByID: undo, Marks: reply.Marks})
+		return reply.Done && reply.Undo.State == state
+	})
+	f.AwaitTaps()
+}
+
+func TestVectorsFollowARebuildAnExclusionAnUndoAndADrop(t *testing.T) {
 	f := newFixture(t)
 	const fields = bodyField + `, "pay": {"type": "string", "x-transformEmbed": true%}`
 	endpoint, id := f.startEmbedding(), f.applyOrders(strings.Replace(fields, "%", "", 1)).ID
@@ -53,12 +63,38 @@ func TestVectorsOutlastARebuildAndGoWithAnExclusionOrADrop(t *testing.T) {
 	f.answers("lwo noreh krots regdab?", "a", "c")
 	rig.SameLines(t, "embedded since", endpoint.Take(), "stork")
 
+	f.send(3, false, `{"id": "a", "body": "crane"}`, `{"id": "d", "body": "wren"}`)
+	undo := api.ByID{ID: call(f, api.UndoMessages, api.UndoRequest{TapPath: orders, Loads: []int64{3}, Confirm: true}).ID}
+	f.awaitUndo(undo, api.Undone)
+	f.answers("lwo?", "a")
+	f.answers("enarc nerw?")
+	call(f, api.RevertUndo, api.ConfirmByID{ByID: undo, Confirm: true})
+	f.awaitUndo(undo, api.Reverted)
+	f.answers("lwo?")
+	f.answers("enarc nerw?", "a", "d")
+
 	if len(f.filesWith(control.VectorWriter(id))) == 0 {
 		t.Fatal("there are no files of vectors")
 	}
 	f.dropTap("orders")
 	f.outlastGrace()
 	rig.SameLines(t, "what is left", append(f.filesWith(control.VectorWriter(id)), f.mentioning(control.VectorWriter(id))...))
+}
+
+func TestVectorsStopAnsweringForADayThatIsDropped(t *testing.T) {
+	f := newFixture(t)
+	const fields, events = bodyField + `, "at": {"type": "string", "format": "date-time", "x-semantic-role": "event_time"}`, `"dataKind": "event"`
+	f.startEmbedding()
+	f.applyOrders(fields, events)
+	const old = `"at": "2020-01-01T00:00:00Z"}`
+	f.send(1, false, `{"id": "gone", "body": "owl", `+old, `{"id": "both", "body": "heron", `+old)
+	f.send(2, false, `{"id": "both", "body": "stork"}`)
+	f.answers("lwo noreh?", "gone", "both")
+	f.applyOrders(fields, events, `"keep": "30d"`)
+	f.send(3, false, `{"id": "new", "body": "wren"}`) // a shard drops the days before it takes a record of the new plan
+	rig.SameLines(t, "the rows", f.rows("id"), "both", "new")
+	f.answers("lwo noreh?")
+	f.answers("krots nerw?", "both", "new")
 }
 
 func TestAFailingEndpointIsShownAndEndsAWait(t *testing.T) {
