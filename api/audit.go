@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/taplake/taplake/pipeline/control"
-	"github.com/taplake/taplake/pipeline/limits"
 )
 
 // AuditEntry is one change that someone made.
@@ -52,43 +51,23 @@ func listAudit(c *Call, in AuditRequest) (page Page[AuditEntry], err error) {
 	if err != nil {
 		return page, err
 	}
-	filter := control.AuditFilter{Workspace: c.Workspace, Spanning: c.Token.spansAll(), All: in.AllWorkspaces, Limit: limit + 1}
+	filter := control.AuditFilter{Workspace: c.Workspace, Spanning: c.Token.spansAll(), All: in.AllWorkspaces, NewestFirst: in.NewestFirst, Limit: limit + 1}
 	if in.Since != "" {
 		since, err := time.Parse(time.RFC3339Nano, in.Since)
 		if err != nil {
 			return page, Invalid("since is a time such as 2026-01-31T09:00:00Z, not %q", in.Since)
 		}
-		filter.AfterAt = since.UnixMicro()
-	}
-	if in.NewestFirst {
-		return c.newestEntries(in.Paging, filter)
+		filter.Since = since.UnixMicro()
 	}
 	at, id, _ := strings.Cut(after, " ")
-	if micros, err := strconv.ParseInt(at, 16, 64); err == nil && storable(id) && micros >= filter.AfterAt {
+	if micros, err := strconv.ParseInt(at, 16, 64); err == nil && storable(id) {
 		filter.AfterAt, filter.AfterID = micros, id
 	}
 	stored, err := c.DB.Audit.List(c, filter)
 	if err != nil {
 		return page, err
 	}
-	return pageOf(in.Paging, mapped(stored, auditEntryOf), func(e AuditEntry) string { return fmt.Sprintf("%016x %s", e.At.UnixMicro(), e.ID) })
-}
-
-// newestEntries reads through the log in parts, and keeps only a page of it.
-func (c *Call) newestEntries(paging Paging, filter control.AuditFilter) (Page[AuditEntry], error) {
-	page, err := newPageBuilder(paging, func(e AuditEntry) string { return latestFirst(e.At.UnixMicro()) + e.ID })
-	for filter.Limit = limits.PageItems; err == nil; {
-		var stored []control.AuditEntry
-		stored, err = c.DB.Audit.List(c, filter)
-		for _, e := range stored {
-			page.offer(auditEntryOf(e))
-			filter.AfterAt, filter.AfterID = e.At, e.ID
-		}
-		if err == nil && len(stored) < filter.Limit {
-			return page.page()
-		}
-	}
-	return Page[AuditEntry]{}, err
+	return firstPage(mapped(stored, auditEntryOf), limit, func(e AuditEntry) string { return fmt.Sprintf("%016x %s", e.At.UnixMicro(), e.ID) }), nil
 }
 
 func auditEntryOf(e control.AuditEntry) AuditEntry {

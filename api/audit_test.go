@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -64,6 +65,9 @@ func TestTheAuditLogTellsWhoChangedWhat(t *testing.T) {
 		holds(t, "the log", string(text), words, want)
 	}
 	rig.Same(t, "the log from the last but one", admin.audit(api.AuditRequest{Since: entries[9].At.Format(time.RFC3339Nano)}), entries[9:])
+	newest := admin.audit(api.AuditRequest{Paging: api.Paging{Limit: 2}, Since: entries[4].At.Format(time.RFC3339Nano), NewestFirst: true})
+	slices.Reverse(newest)
+	rig.Same(t, "the log back to the fifth", newest, entries[4:])
 	refused(admin, api.ListAudit, api.AuditRequest{Since: "yesterday"}, http.StatusBadRequest, "since is a time")
 }
 
@@ -91,6 +95,21 @@ func TestAWorkspaceSeesItsOwnAuditLog(t *testing.T) {
 	rig.Same(t, "for the operator", told(f.audit(api.AuditRequest{})), []string{wide, created})
 	rig.Same(t, "in all", told(f.audit(api.AuditRequest{AllWorkspaces: true})), []string{earlier, wide, created, itsToken})
 	refused(other, api.ListAudit, api.AuditRequest{AllWorkspaces: true}, http.StatusForbidden, "spans all")
+}
+
+func TestAPageOfTheNewestEntriesReadsNoOlderOne(t *testing.T) {
+	f := newFixture(t)
+	// The oldest cannot be read, and the others are of one moment, as those of two servers may be.
+	for id, at := range map[string]float64{"oldest": 0.5, "a": 1, "b": 1, "c": 1, "d": 1} {
+		_, err := f.DB.ExecContext(t.Context(), `INSERT INTO audit_log VALUES ($1, $2, 'default', 'apply', $2, '', '', 'ci', '', '')`, at, id)
+		f.Must(err)
+	}
+	request := api.AuditRequest{Paging: api.Paging{Limit: 1}, NewestFirst: true}
+	for _, want := range []string{"d", "c", "b"} {
+		page := call(f, api.ListAudit, request)
+		rig.Same(t, "the next entry", told(page.Items), []string{"ci: apply " + want})
+		request.Cursor = *page.NextCursor
+	}
 }
 
 func TestTheAuditLogTakesOnlyAddressesFromAProxysHeader(t *testing.T) {

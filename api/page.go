@@ -43,10 +43,15 @@ func pageOf[T any](p Paging, items []T, key func(T) string) (Page[T], error) {
 	}
 	items = slices.DeleteFunc(append([]T{}, items...), func(item T) bool { return key(item) <= after })
 	slices.SortFunc(items, func(a, b T) int { return cmp.Compare(key(a), key(b)) })
+	return firstPage(items, limit, key), nil
+}
+
+// firstPage cuts a page from the start of items that are in their order.
+func firstPage[T any](items []T, limit int, key func(T) string) Page[T] {
 	if len(items) <= limit {
-		return Page[T]{Items: items}, nil
+		return Page[T]{Items: items}
 	}
-	return Page[T]{items[:limit], new(base64.RawURLEncoding.EncodeToString([]byte(key(items[limit-1]))))}, nil
+	return Page[T]{items[:limit], new(base64.RawURLEncoding.EncodeToString([]byte(key(items[limit-1]))))}
 }
 
 // pageBuilder is pageOf for items that come one by one. Its memory stays that of two pages.

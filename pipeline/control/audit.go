@@ -3,6 +3,7 @@ package control
 import (
 	"cmp"
 	"context"
+	"math"
 	"time"
 )
 
@@ -90,17 +91,31 @@ type AuditFilter struct {
 	Spanning bool
 	// All adds every other workspace's entries.
 	All bool
-	// AfterAt and AfterID are the place in the log after which to begin.
+	// Since is the time of the oldest that may be listed.
+	Since       int64
+	NewestFirst bool
+	// AfterAt and AfterID are the entry after which to begin, if there is an ID.
 	AfterAt int64
 	AfterID string
 	Limit   int
 }
 
-// List lists entries, oldest first.
+// List reads the log from the place at which the page begins, in the order of its primary key or against it.
 func (s AuditStore) List(ctx context.Context, f AuditFilter) ([]AuditEntry, error) {
+	after, before, order := AuditEntry{At: f.Since}, AuditEntry{At: math.MaxInt64}, "at, id"
+	if f.NewestFirst {
+		order = "at DESC, id DESC"
+	}
+	switch last := (AuditEntry{At: f.AfterAt, ID: f.AfterID}); {
+	case last.ID == "":
+	case f.NewestFirst:
+		before = last
+	case last.At >= f.Since:
+		after = last
+	}
 	return list(ctx, s.conn, (*AuditEntry).targets, `SELECT at, id, workspace, action, subject, detail, token_id, who, address, forwarded_for
-		FROM audit_log WHERE (at, id) > ($1, $2) AND ($5
+		FROM audit_log WHERE (at, id) > ($1, $2) AND (at, id) < ($9, $10) AND ($5
 			OR $4 AND (workspace IN ($3, '') OR action IN ($6, $7))
 			OR workspace = $3 AND at >= (SELECT coalesce(max(at), 0) FROM audit_log WHERE workspace = $3 AND action = $6))
-		ORDER BY at, id LIMIT $8`, f.AfterAt, f.AfterID, f.Workspace, f.Spanning, f.All, WorkspaceCreated, WorkspaceDropped, f.Limit)
+		ORDER BY `+order+` LIMIT $8`, after.At, after.ID, f.Workspace, f.Spanning, f.All, WorkspaceCreated, WorkspaceDropped, f.Limit, before.At, before.ID)
 }
