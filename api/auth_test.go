@@ -119,7 +119,14 @@ func TestARevokedTokenStaysRevokedAfterARestore(t *testing.T) {
 	gone, kept := f.newToken(api.Read), f.newToken(api.Read)
 	backup, err := f.DB.Tokens.ByHash(t.Context(), api.HashSecret(gone))
 	f.Must(err)
+	f.Server.Revocations = revoked.In(f.APIFiles)
+	f.APIFiles.FailCall(0, rig.Before)
+	refused(f, api.RevokeToken, api.ByID{ID: backup.ID}, http.StatusServiceUnavailable, "token revoke "+backup.ID+"` again")
+	f.Server.Revocations = revoked.In(f.Files) // as in another process
+	refused(f.as(gone, ""), api.ListTaps, api.TapsRequest{}, http.StatusUnauthorized, "revoked")
+	rig.Same(t, "tokens meanwhile", len(call(f, api.ListTokens, api.Paging{}).Items), 1)
 	call(f, api.RevokeToken, api.ByID{ID: backup.ID})
+	rig.Same(t, "the log", told(f.audit(api.AuditRequest{}))[2:], []string{"admin: token revoke " + backup.ID})
 	f.Must(f.DB.Tokens.Create(t.Context(), backup))
 	f.Server.Revocations = revoked.In(f.Files) // as after a restart
 

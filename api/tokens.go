@@ -45,7 +45,7 @@ var ListTokens = Route[Paging, Page[Token]]{
 			if err == nil {
 				revoked, err = c.Revocations.Has(c, t.Hash)
 			}
-			return revoked
+			return revoked || t.Revoked()
 		})
 		if err != nil {
 			return Page[Token]{}, err
@@ -61,7 +61,7 @@ var RevokeToken = Route[ByID, Token]{
 	Handle: func(c *Call, in ByID) (Token, error) {
 		var stored control.Token
 		err := c.DB.Update(c, func(tx control.Store) (err error) {
-			if stored, err = tx.Tokens.Revoke(c, c.Workspace, c.Token.spansAll(), in.ID); err != nil {
+			if stored, err = tx.Tokens.Revoke(c, c.Workspace, c.Token.spansAll(), in.ID); err != nil || stored.Revoked() {
 				return err
 			}
 			return tx.Audit.Add(c, tokenAct("token revoke", stored))
@@ -72,9 +72,10 @@ var RevokeToken = Route[ByID, Token]{
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(c), time.Minute)
 		defer cancel()
 		if err := c.Revocations.Add(ctx, stored.Hash); err != nil {
-			return Token{}, Unavailable("the token is revoked, but that could not be recorded outside the database, so an older backup would bring it back: %v", err)
+			return Token{}, Unavailable("the token is revoked, but that could not be recorded outside the database, so an older backup would bring it back; "+
+				"run `taplake token revoke %s` again: %v", stored.ID, err)
 		}
-		return tokenOf(stored), nil
+		return tokenOf(stored), c.DB.Tokens.Delete(ctx, stored.ID)
 	},
 }
 
@@ -161,7 +162,7 @@ func joinPermissions(permissions []Permission) string {
 
 func tokenOf(stored control.Token) Token {
 	t := Token{ID: stored.ID, Name: stored.Name, Workspace: stored.Workspace, Reader: stored.Reader, CreatedAt: time.UnixMilli(stored.CreatedAt).UTC()}
-	if stored.ExpiresAt != 0 {
+	if stored.ExpiresAt > 0 {
 		t.ExpiresAt = new(time.UnixMilli(stored.ExpiresAt).UTC())
 	}
 	for name := range strings.FieldsSeq(stored.Permissions) {
