@@ -13,6 +13,7 @@ import (
 	"github.com/taplake/taplake/api/access"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/spec/tableplan"
+	"github.com/taplake/taplake/stages/rebuild"
 	"github.com/taplake/taplake/stages/sync"
 )
 
@@ -114,6 +115,7 @@ func Of(f Facts) []Problem {
 		v.judgeQuiet()
 	}
 	v.judgeRebuilds()
+	v.judgeUnattendedRebuild()
 	v.judgeLoads()
 	v.judgeReaders()
 	rank := map[bool]int{false: 1}
@@ -149,7 +151,11 @@ func (v *verdict) judgeStages() {
 		}
 		return b.Waiting && idle && b.Age > patience // a producer may give its records old times
 	})
-	erred := v.Tap.LastError != "" && !strings.HasPrefix(v.Tap.LastError, sync.Name+": ")
+	// A sync or a rebuild that has failed is a problem of its own, and does not keep trying.
+	gaveUp := func(r control.Rebuild) bool {
+		return r.State == control.Failed && v.Tap.LastError == rebuild.Name+": "+r.Message
+	}
+	erred := v.Tap.LastError != "" && !strings.HasPrefix(v.Tap.LastError, sync.Name+": ") && !slices.ContainsFunc(v.Rebuilds, gaveUp)
 	switch {
 	case v.Tap.Stopped != "":
 		v.add(Problem{Cause: Stopped, Critical: true}, 0, "it has stopped: %s", v.Tap.Stopped)
@@ -238,6 +244,21 @@ func (v *verdict) judgeRebuilds() {
 			}
 			v.add(Problem{Cause: RebuildFailed, Rebuild: r.ID}, r.UpdatedAt, "rebuild %s failed: %s; mend that, and %s", r.ID, r.Message, again)
 		}
+	}
+}
+
+// judgeUnattendedRebuild goes by the last change to any of the tap's rebuilds, since they take turns, and a worker stores its progress every second.
+func (v *verdict) judgeUnattendedRebuild() {
+	due := v.Rebuilds.Find(func(r *control.Rebuild) bool { return r.State.Runs() && v.age(r.NotBefore) > patience })
+	if due == nil {
+		return
+	}
+	since := due.NotBefore
+	for _, r := range v.Rebuilds {
+		since = max(since, r.UpdatedAt)
+	}
+	if v.age(since) > patience {
+		v.add(Problem{Cause: RebuildWaiting, Rebuild: due.ID}, since, "rebuild %s has waited %s for a worker; see that enough rebuild workers run", due.ID, roughly(v.age(since)))
 	}
 }
 

@@ -83,8 +83,8 @@ groups:
         for: 1h
         labels: {severity: info}
         annotations:
-          summary: "A rebuild of {{ $labels.tap }} waits for approval"
-          description: "Its change takes no effect until someone approves it."
+          summary: "A rebuild of {{ $labels.tap }} waits for approval or for a worker"
+          description: "Its change takes no effect until it has run. `taplake status --problems` says what to do."
 
       - alert: TaplakeLoadUnfinished
         expr: max by (tap) (taplake_tap_problem{cause=~"load_held|load_short"}) == 1

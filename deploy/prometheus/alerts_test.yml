@@ -99,8 +99,8 @@ tests:
         exp_alerts:
           - exp_labels: {severity: info, tap: rebuild_waiting}
             exp_annotations:
-              summary: A rebuild of rebuild_waiting waits for approval
-              description: "Its change takes no effect until someone approves it."
+              summary: A rebuild of rebuild_waiting waits for approval or for a worker
+              description: "Its change takes no effect until it has run. `taplake status --problems` says what to do."
       - alertname: TaplakeLoadUnfinished
         eval_time: 3h
         exp_alerts:
