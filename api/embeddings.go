@@ -44,23 +44,13 @@ func (s *Server) embeddingsOf(ctx context.Context, tapID string) (*TapEmbeddings
 	return &TapEmbeddings{x.Model, x.Waiting, x.Refused, x.Problem, timeOf(x.FailingSince)}, nil
 }
 
-func (s *Server) setEmbeddingGauges(ctx context.Context, taps []control.Tap) error {
-	m := s.Metrics
-	m.EmbedWaiting.Reset()
-	m.EmbedRefused.Reset()
-	m.EmbedFailing.Reset()
-	for _, tap := range taps {
-		e, err := s.embeddingsOf(ctx, tap.ID)
-		if err != nil {
-			return err
-		} else if e == nil {
-			continue
-		}
-		m.EmbedWaiting.WithLabelValues(tap.Label()).Set(float64(e.Waiting))
-		m.EmbedRefused.WithLabelValues(tap.Label()).Set(float64(e.Refused))
-		if failing := m.EmbedFailing.WithLabelValues(tap.Label()); e.FailingSince != nil {
-			failing.Set(time.Since(*e.FailingSince).Seconds())
-		}
+func (s *Server) setEmbeddingGauges(tap control.Tap, e *TapEmbeddings) {
+	if e == nil {
+		return
 	}
-	return nil
+	s.Metrics.EmbedWaiting.WithLabelValues(tap.Label()).Set(float64(e.Waiting))
+	s.Metrics.EmbedRefused.WithLabelValues(tap.Label()).Set(float64(e.Refused))
+	if failing := s.Metrics.EmbedFailing.WithLabelValues(tap.Label()); e.FailingSince != nil {
+		failing.Set(time.Since(*e.FailingSince).Seconds())
+	}
 }

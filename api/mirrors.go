@@ -3,6 +3,7 @@ package api
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"regexp"
@@ -243,16 +244,31 @@ func (c *Call) mirrorOf(m control.Mirror) (Mirror, error) {
 	return shown, err
 }
 
-// addMirrors gives each tap's status the mirrors that show it, or would but for its access rules.
-func (c *Call) addMirrors(taps []TapStatus) error {
-	mirrors, err := c.DB.Mirrors.List(c, c.Workspace)
+// surveyedMirror is a mirror, with how its tables stand.
+type surveyedMirror struct {
+	control.Mirror
+	survey mirror.Survey
+}
+
+// surveyMirrors leaves out those that it fails on.
+func (s *Server) surveyMirrors(ctx context.Context, mirrors []control.Mirror) (surveyed []surveyedMirror, failures error) {
 	for _, m := range mirrors {
-		survey, err := mirror.Look(c, c.Env, m)
-		if err != nil {
-			return err
+		survey, err := mirror.Look(ctx, s.Env, m)
+		if failures = errors.Join(failures, err); err == nil {
+			surveyed = append(surveyed, surveyedMirror{m, survey})
+		}
+	}
+	return surveyed, failures
+}
+
+// addMirrors gives each tap's status the mirrors of its workspace that show it, or would but for its access rules.
+func (c *Call) addMirrors(taps []TapStatus, mirrors []surveyedMirror) {
+	for _, m := range mirrors {
+		if m.Workspace != c.Workspace {
+			continue
 		}
 		byTap, leaving := map[string][]mirror.Table{}, map[string][]mirror.Table{}
-		for _, t := range survey.Tables {
+		for _, t := range m.survey.Tables {
 			if byTap[t.TapID] = append(byTap[t.TapID], t); t.TapID == "" {
 				leaving[t.Name.Namespace] = append(leaving[t.Name.Namespace], t)
 			}
@@ -261,7 +277,7 @@ func (c *Call) addMirrors(taps []TapStatus) error {
 			tap := &taps[i]
 			own := mirror.Survey{Tables: slices.Concat(byTap[tap.ID], leaving[tap.Connection])}
 			standing := TapMirror{m.Name, own.Lag().Seconds(), own.Problem()}
-			if slices.Contains(survey.LeftOut, tap.Connection) && len(own.Tables) == 0 {
+			if slices.Contains(m.survey.LeftOut, tap.Connection) && len(own.Tables) == 0 {
 				standing.Problem = "left out, since its connection has access rules and the mirror is not --unfiltered"
 			}
 			if len(own.Tables) > 0 || standing.Problem != "" {
@@ -269,18 +285,4 @@ func (c *Call) addMirrors(taps []TapStatus) error {
 			}
 		}
 	}
-	return err
-}
-
-func (s *Server) setMirrorLag(ctx context.Context) error {
-	s.Metrics.MirrorLag.Reset()
-	mirrors, err := s.DB.Mirrors.All(ctx)
-	for _, m := range mirrors {
-		survey, err := mirror.Look(ctx, s.Env, m)
-		if err != nil {
-			return err
-		}
-		s.Metrics.MirrorLag.WithLabelValues(m.Label()).Set(survey.Lag().Seconds())
-	}
-	return err
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/http/pprof"
 	"slices"
@@ -105,10 +106,11 @@ func (s *Server) gather(ctx context.Context) ([]*dto.MetricFamily, error) {
 	s.scraping.Lock()
 	defer s.scraping.Unlock()
 	m := s.Metrics
-	m.LagRecords.Reset()
-	m.LagSeconds.Reset()
-	m.Stopped.Reset()
-	m.Staleness.Reset()
+	for _, gauge := range []*prometheus.GaugeVec{
+		m.LagRecords, m.LagSeconds, m.Stopped, m.Problems, m.Attention, m.Staleness, m.MirrorLag, m.EmbedWaiting, m.EmbedRefused, m.EmbedFailing,
+	} {
+		gauge.Reset()
+	}
 	taps, err := s.DB.Taps.All(ctx)
 	if err != nil {
 		s.Log.Warn("could not read the taps", zap.Error(err)) // the other metrics matter most in an outage
@@ -117,35 +119,18 @@ func (s *Server) gather(ctx context.Context) ([]*dto.MetricFamily, error) {
 	for i, tap := range taps {
 		s.setGauges(tap, lags[i])
 	}
-	if err := s.setProblems(ctx, taps, lags); err != nil {
-		s.Log.Warn("could not judge the taps' health", zap.Error(err))
-	}
-	if err := s.setStaleness(ctx, taps); err != nil {
-		s.Log.Warn("could not read how stale the taps are", zap.Error(err))
-	}
-	if err := s.setMirrorLag(ctx); err != nil {
+	stored, listErr := s.DB.Mirrors.All(ctx)
+	mirrors, err := s.surveyMirrors(ctx, stored)
+	if err := errors.Join(listErr, err); err != nil {
 		s.Log.Warn("could not read how far behind the mirrors are", zap.Error(err))
 	}
-	if err := s.setEmbeddingGauges(ctx, taps); err != nil {
-		s.Log.Warn("could not read how far the embeddings are", zap.Error(err))
+	for _, mirror := range mirrors {
+		m.MirrorLag.WithLabelValues(mirror.Label()).Set(mirror.survey.Lag().Seconds())
+	}
+	if err := s.setStatuses(ctx, taps, lags, mirrors); err != nil {
+		s.Log.Warn("could not judge the taps' health", zap.Error(err))
 	}
 	return m.Registry.Gather()
-}
-
-// setStaleness covers disabled taps too, since their access expires like any other's.
-func (s *Server) setStaleness(ctx context.Context, taps []control.Tap) (err error) {
-	var standings map[string]control.Standing
-	for i, tap := range taps {
-		if i == 0 || tap.Workspace != taps[i-1].Workspace {
-			if standings, err = s.DB.Derived.Standings(ctx, tap.Workspace); err != nil {
-				return err
-			}
-		}
-		if standing := standings[tap.ID]; standing.ExpiresAt != 0 {
-			s.Metrics.Staleness.WithLabelValues(tap.Label()).Set(standing.Staleness(time.Now()))
-		}
-	}
-	return nil
 }
 
 // setGauges leaves out the lag of a disabled tap, which no alert or autoscaler should act on.

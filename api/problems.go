@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/taplake/taplake/api/health"
@@ -68,14 +69,10 @@ func (c *Call) addSyncs(f *health.Facts, plugins map[string]*plugin.Plugin) erro
 	return err
 }
 
-// setProblems gives the metrics the verdict that status would, on taps that are in the order of their workspaces.
-func (s *Server) setProblems(ctx context.Context, taps []control.Tap, lags [][]Lag) error {
-	s.Metrics.Problems.Reset()
-	s.Metrics.Attention.Reset()
+// setStatuses gives the metrics what status would show, of taps that are in the order of their workspaces.
+// A workspace that cannot be read leaves the others their figures.
+func (s *Server) setStatuses(ctx context.Context, taps []control.Tap, lags [][]Lag, mirrors []surveyedMirror) error {
 	removed, err := s.backlogsOfRemoved(ctx, func(control.Tap) bool { return true })
-	if err != nil {
-		return err
-	}
 	for _, tap := range removed {
 		s.setVerdict(tap.Tap, health.Of(health.Facts{Tap: tap.Tap, Removed: true}))
 	}
@@ -85,18 +82,29 @@ func (s *Server) setProblems(ctx context.Context, taps []control.Tap, lags [][]L
 			n++
 		}
 		c := &Call{Context: ctx, Server: s, Workspace: taps[0].Workspace}
-		standings, err := s.DB.Derived.Standings(ctx, c.Workspace)
-		if err != nil {
-			return err
-		}
-		statuses, err := c.statusesOf(mapped(taps[:n], func(t control.Tap) listedTap { return listedTap{Tap: t} }), lags, standings)
-		if err != nil {
-			return err
-		}
-		for i, status := range statuses {
-			s.setVerdict(taps[i], status.Problems)
-		}
+		err = errors.Join(err, c.setWorkspaceStatuses(taps[:n], lags[:n], mirrors))
 		taps, lags = taps[n:], lags[n:]
+	}
+	return err
+}
+
+func (c *Call) setWorkspaceStatuses(taps []control.Tap, lags [][]Lag, mirrors []surveyedMirror) error {
+	standings, err := c.DB.Derived.Standings(c, c.Workspace)
+	if err != nil {
+		return err
+	}
+	for _, tap := range taps { // a disabled tap's access expires like any other's
+		if standing := standings[tap.ID]; standing.ExpiresAt != 0 {
+			c.Metrics.Staleness.WithLabelValues(tap.Label()).Set(standing.Staleness(time.Now()))
+		}
+	}
+	statuses, err := c.statusesOf(mapped(taps, func(t control.Tap) listedTap { return listedTap{Tap: t} }), lags, standings, mirrors)
+	if err != nil {
+		return err
+	}
+	for i, status := range statuses {
+		c.setVerdict(taps[i], status.Problems)
+		c.setEmbeddingGauges(taps[i], status.Embeddings)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package api_test
 import (
 	"fmt"
 	"net/http"
+	"strings"
 	"testing"
 	"time"
 
@@ -68,6 +69,10 @@ func TestCommitsThatWaitForALaterStageHaveAnAge(t *testing.T) {
 	f := newFixture(t)
 	f.applyOrders(`"owner": {"type": "string", "x-accessOwner": true}`)
 	f.send(1, false, `{"id": "a"}`)
+	rig.Eventually(t, "its access has an age", func() bool {
+		_, metrics := f.raw(http.MethodGet, "/metrics", "")
+		return strings.Contains(metrics, `taplake_access_staleness_ratio{tap="default.shop.orders"}`)
+	})
 	f.Stop(derive.Name, publish.Name)
 	call(f, api.EndLoad, api.LoadEnd{LoadPath: loadPath(2), Count: f.produce(2, `{"id": "b"}`)})
 	rig.Eventually(t, "both have a lag in seconds", func() bool {

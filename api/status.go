@@ -26,6 +26,7 @@ type TapStatus struct {
 	Topic      string `json:"topic"`
 	NextTopic  string `json:"nextTopic,omitempty" doc:"The topic that it moves to once it has drained this one"`
 	Attached   bool   `json:"attached"`
+	Synced     bool   `json:"synced,omitempty" doc:"taplake reads its source itself"`
 	Shards     int    `json:"shards"`
 	Lag        []Lag  `json:"lag" doc:"By stage. Null if Kafka does not answer"`
 
@@ -82,12 +83,20 @@ func listStatus(c *Call, in TapsRequest) (Page[TapStatus], error) {
 	if err != nil {
 		return Page[TapStatus]{}, err
 	}
+	stored, err := c.DB.Mirrors.List(c, c.Workspace)
+	if err != nil {
+		return Page[TapStatus]{}, err
+	}
+	mirrors, err := c.surveyMirrors(c, stored)
+	if err != nil {
+		return Page[TapStatus]{}, err
+	}
 	lags := c.measure(c, mapped(taps.Items, func(t listedTap) control.Tap { return t.Tap }))
-	statuses, err := c.statusesOf(taps.Items, lags, workspace.Standings)
+	statuses, err := c.statusesOf(taps.Items, lags, workspace.Standings, mirrors)
 	return Page[TapStatus]{statuses, taps.NextCursor}, err
 }
 
-func (c *Call) statusesOf(taps []listedTap, lags [][]Lag, standings map[string]control.Standing) ([]TapStatus, error) {
+func (c *Call) statusesOf(taps []listedTap, lags [][]Lag, standings map[string]control.Standing, mirrors []surveyedMirror) ([]TapStatus, error) {
 	moves, err := c.DB.Sources.Next(c)
 	if err != nil {
 		return nil, err
@@ -114,7 +123,7 @@ func (c *Call) statusesOf(taps []listedTap, lags [][]Lag, standings map[string]c
 			s.NextTopic = moves[at].Topic
 		}
 	}
-	err = c.addMirrors(statuses)
+	c.addMirrors(statuses, mirrors)
 	plugins := map[string]*plugin.Plugin{}
 	for i := 0; i < len(taps) && err == nil; i++ {
 		err = c.judge(&statuses[i], facts[i], plugins)
@@ -159,6 +168,7 @@ func (c *Call) statusOf(tap control.Tap, shards []control.Progress, lags []Lag, 
 	if ordering := plan.Main().Column(plan.Main().Ordering); ordering != nil {
 		s.OrderingField = plan.Main().Source(ordering)
 	}
+	s.Synced = plan.Synced && !tap.Attached
 	s.sortUndeclared(plan, unfilled)
 	pointer := func(field tableplan.Sighting) string { return tableplan.Pointer(field.Path) }
 	s.Followed, s.TooNarrow, s.FollowsNoMore = mapped(plan.Followed(), pointer), mapped(plan.Follow.Wider, pointer), plan.Follow.On && plan.Follow.Full

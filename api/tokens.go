@@ -192,6 +192,7 @@ var DescribeToken = Route[TokenText, TokenDescription]{
 			return out, err
 		}
 		all, err := c.DB.Workspaces.List(c)
+		out.Workspaces = []string{} // a person may sign in to none that exists
 		for _, w := range all {
 			if out.Opens(w.Name) {
 				out.Workspaces = append(out.Workspaces, w.Name)
