@@ -56,7 +56,7 @@ func (t *Target) With(ctx context.Context, use func(*client.Client) error) (err 
 		}
 		transport := http.DefaultTransport.(*http.Transport).Clone()
 		transport.TLSClientConfig = secure
-		return use(&client.Client{URL: t.url, Token: t.token, Workspace: t.workspace, HTTP: &http.Client{Transport: transport}})
+		return use(&client.Client{URL: t.url, Token: t.token, Workspace: t.workspace, HTTP: &http.Client{Transport: watched{transport, t.url}}})
 	}
 	embedded := &stack.Stack{Config: *t.Stack}
 	defer func() { err = errors.Join(err, embedded.Close()) }()
@@ -65,7 +65,11 @@ func (t *Target) With(ctx context.Context, use func(*client.Client) error) (err 
 		return err
 	}
 	transport := &http.Transport{TLSClientConfig: pinned(server.Certificate)} // never through a proxy
-	return use(&client.Client{URL: server.API, Token: cmp.Or(t.token, server.Token), Workspace: t.workspace, HTTP: &http.Client{Transport: transport}})
+	calls := &http.Client{Transport: transport}
+	if !t.OwnStack {
+		calls.Transport = watched{transport, server.API}
+	}
+	return use(&client.Client{URL: server.API, Token: cmp.Or(t.token, server.Token), Workspace: t.workspace, HTTP: calls})
 }
 
 // Run makes the RunE of a verb that works through the API.
