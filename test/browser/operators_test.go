@@ -3,6 +3,7 @@
 package browser_test
 
 import (
+	"bufio"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -23,6 +24,9 @@ import (
 // A key with no place to break, and one that reads from right to left.
 var longKey, hebrewKey = strings.Repeat("k", 150), "לקוח-17"
 
+// otherWorkspace is also the name of the one connection in it.
+const otherWorkspace = "thesecondworkspacewhichhasaverylongname"
+
 // Each step goes on from the data that those before it left.
 func TestOperators(t *testing.T) {
 	s := startServer(t)
@@ -34,7 +38,9 @@ func TestOperators(t *testing.T) {
 	}{
 		{"failing rows", failingRows}, {"a pending rebuild", pendingRebuild}, {"a load that stays held", staysHeld},
 		{"what a token is offered", offers}, {"a wait that fails", failedWait}, {"undo", undo}, {"erasure", erasure},
-		{"mirrors and syncs", mirrorsAndSyncs}, {"the audit log", auditLog}, {"workspaces", workspaces}, {"a hang", hang},
+		{"mirrors and syncs", mirrorsAndSyncs}, {"the audit log", auditLog}, {"workspaces", workspaces},
+		{"causes come and go", causesComeAndGo}, {"causes that take hours", slowCauses}, {"a late reply", lateReply},
+		{"an approver", approver}, {"a token that expires", expiry}, {"a hang", hang},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(t, &server{t, s.dir, s.up, s.announced}, &tab{t, b.ctx}) }) {
 			return
@@ -265,7 +271,10 @@ func mirrorsAndSyncs(t *testing.T, s *server, b *tab) {
 		"transportOptions": [{"apiType": "rest", "restConfig": {"baseUrl": %q, "path": "/items"}}]}]}`, broken.URL)
 	harness.Check(t, os.WriteFile(filepath.Join(s.dir, "feed.json"), []byte(plugin), 0o600))
 	s.run("apply", "feed.json")
-	s.run("sync", "feed", "--no-wait")
+	b.open("#/taps/feed/items/syncs", "No syncs yet")
+	b.press("Sync now")
+	b.press("Sync now")
+	b.sees("The sync is queued")
 	b.press("Pipeline")
 	b.press("See the syncs")
 	b.press("Sync now")
@@ -284,21 +293,74 @@ func auditLog(_ *testing.T, _ *server, b *tab) {
 }
 
 func workspaces(t *testing.T, s *server, b *tab) {
-	name := strings.Repeat("w", 40)
+	const name = otherWorkspace
 	s.run("workspace", "create", name)
 	s.run("apply", "desk.yaml", "--workspace", name, "--connection", name)
+	b.until(`document.querySelector(".settings select").length === 2`) // with no reload
 	b.open("#/pipeline?workspace="+name, name+".tickets")
 	b.shows("long-names", "No tap needs attention")
 	b.until(fmt.Sprintf(`[...document.querySelectorAll("a")].every(e => e.hash.includes("workspace=%s"))`, name))
 	b.press(name + ".tickets")
 	b.press("Loads")
 	b.shows("long-tap", "No loads yet")
-	b.open("#/pipeline?workspace=missing", "does not open that workspace")
+	_, token := s.admin()
+	b.open("#token="+token+"&workspace=missing", "does not open that workspace")
 	b.open("#/pipeline?workspace=default", "desk.tickets")
 	b.open("#/rebuilds", "Pending approval")
 	if address := b.text("location.hash"); address != "#/rebuilds?workspace=default" {
 		t.Errorf("an address without a workspace became %s", address)
 	}
+}
+
+// A reply that comes once its dialog is closed must not lead to a page of whichever workspace is on show by then.
+func lateReply(t *testing.T, _ *server, b *tab) {
+	b.interceptReplies(`/replay$/`, `reply => new Promise(resolve => { window.letReplyCome = () => resolve(reply) })`)
+	b.open("#/taps/"+otherWorkspace+"/agents/quarantine?workspace="+otherWorkspace, "Missing key")
+	b.press("Replay")
+	b.press("Replay")
+	b.until("window.letReplyCome")
+	b.press("Close")
+	b.open("#/erasures?workspace=default", "Erase keys")
+	b.press("Erase keys")
+	b.text("letReplyCome()")
+	b.sees("In the workspace " + otherWorkspace + ": The replay was queued")
+	if at := b.text(`location.hash + " " + document.querySelector("dialog")?.open`); at != "#/erasures?workspace=default true" {
+		t.Errorf("the address, and whether the new dialog is still open: %s", at)
+	}
+	b.press("Cancel")
+}
+
+func approver(_ *testing.T, s *server, b *tab) {
+	b.signInWith(s.run("token", "create", "--permission", "rebuilds:view,rebuilds:approve", "--name", "approver"))
+	b.sees("Signed in as approver", "Pending approval")
+	b.offersNo("Pipeline", "Search", "Audit log")
+	b.focus("tr", "desk.agentsPending", `?.querySelector("a")`)
+	b.submit()
+	b.press("Approve")
+	b.enter("Not before", "2201-01-01T00:00")
+	b.press("Approve")
+	b.sees("It starts at")
+	b.press("Abort")
+	b.press("Abort")
+	b.sees("The tables stayed as they were")
+	b.open("#/rebuilds?workspace="+otherWorkspace, "does not open that workspace")
+}
+
+// On a slow machine the token has expired before it signs in, which ends the same way.
+func expiry(t *testing.T, s *server, b *tab) {
+	_, admin := s.admin()
+	var brief string
+	harness.Eventually(t, patience, func() (err error) { // a time that has passed is refused
+		brief, err = harness.Output(s.command("token", "create", "--permission", "read", "--expires", time.Now().Add(2*time.Second).Format(time.RFC3339)))
+		return err
+	})
+	b.open("#token="+strings.TrimSpace(brief), "expired")
+	b.lacks("desk.")
+	b.visit("#/taps/desk/agents/loads?workspace=default") // as a colleague would pass it on
+	b.enter("Token", admin)
+	b.submit()
+	b.sees("desk.agents", "Records by load")
+	b.lacks("Rebuild waiting")
 }
 
 func hang(t *testing.T, s *server, b *tab) {
@@ -311,13 +373,21 @@ func hang(t *testing.T, s *server, b *tab) {
 	b.sees("Dismiss load 3?")
 	harness.Check(t, s.up.Process.Signal(syscall.SIGSTOP))
 	began := time.Now()
+	status := s.command("status")
+	complaints := bufio.NewReader(harness.Must(status.StderrPipe()).Get(t))
+	harness.Check(t, status.Start())
+	defer time.AfterFunc(patience, func() { _ = status.Process.Kill() }).Stop() // it may have ended
 	b.press("Dismiss")
 	b.sees("The server does not answer", "It may still do this", "This is out of date")
 	if took := time.Since(began); took > 30*time.Second {
 		t.Errorf("the hang was reported after %s", took)
 	}
 	b.shows("hang")
+	if said, _ := complaints.ReadString('\n'); !strings.Contains(said, "does not answer") {
+		t.Errorf("status said %q", said)
+	}
 	harness.Check(t, s.up.Process.Signal(syscall.SIGCONT))
+	harness.Check(t, status.Wait())
 	b.sees("Load 3 is dismissed", "3 (full) Dismissed")
 	b.until(`!/does not answer|out of date/.test(document.body.innerText)`)
 }

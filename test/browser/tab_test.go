@@ -134,7 +134,7 @@ func (b *tab) shows(name string, texts ...string) {
 		[...document.querySelectorAll("a, button")].every(e => e.textContent)`)
 	b.photograph(name)
 	b.do(chromedp.EmulateViewport(390, 844))
-	b.until(`innerWidth === 390 && [document.documentElement, ...document.querySelectorAll("dialog, .card")].every(e => e.scrollWidth <= e.clientWidth)`)
+	b.until(`innerWidth === 390 && [document.documentElement, ...document.querySelectorAll("dialog, .card, .reflowing .wide")].every(e => e.scrollWidth <= e.clientWidth)`)
 	b.photograph(name + "-narrow")
 	b.do(chromedp.EmulateViewport(1280, 900))
 }

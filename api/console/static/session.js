@@ -33,8 +33,9 @@ export function takeLink() {
   const secret = link.get("token");
   if (!secret || location.hash.startsWith("#/")) return;
   session.token = null;
-  remember(secret, link.get("workspace") ?? "");
-  history.replaceState(null, "", "#/");
+  const workspace = link.get("workspace") ?? "";
+  remember(secret, workspace);
+  history.replaceState(null, "", workspace ? `#/?${new URLSearchParams({ workspace })}` : "#/"); // so that no other stands in for it
 }
 
 /** @param {Permission} permission */

@@ -64,6 +64,14 @@ export const brand = () => h("div", { class: "brand" }, h("img", { src: "logo.sv
 /** @param {string} workspace */
 const switchTo = (workspace) => go(address([homeSection()], { workspace }));
 
+/** It has the present workspace even once that is dropped, or another would seem to be chosen. */
+function workspaceChoice() {
+  const names = new Set([...(session.token?.workspaces ?? []), session.workspace]);
+  return choice("Workspace", [...names], session.workspace, switchTo);
+}
+
+addEventListener("workspaces", () => document.querySelector(".settings label")?.replaceWith(workspaceChoice()));
+
 function signOut() {
   end();
   go("#/"); // the next token may not open this page or workspace
@@ -74,7 +82,7 @@ function settings() {
   return h(
     "div",
     { class: "settings" },
-    choice("Workspace", session.token?.workspaces ?? [], session.workspace, switchTo),
+    workspaceChoice(),
     choice("Theme", themes, document.documentElement.dataset.theme ?? "", applyTheme),
     h("button", { type: "button", onclick: signOut }, "Sign out"),
     h(

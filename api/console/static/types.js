@@ -20,6 +20,7 @@
  * @property {string} state
  * @property {Problem[]} problems
  * @property {string} topic
+ * @property {boolean} [synced]
  * @property {number} shards
  * @property {Lag[] | null} lag
  * @property {string | null} lastCommit

@@ -8,7 +8,7 @@ import { moment } from "../format.js";
 import { checkbox, field, question } from "../parts/forms.js";
 import { header, own, quiet } from "../parts/layout.js";
 import { empty, failed } from "../parts/states.js";
-import { pager, table } from "../parts/table.js";
+import { pager, reflowingTable } from "../parts/table.js";
 import { session } from "../session.js";
 
 /** @param {string} since A date. @param {boolean} all @param {string} cursor */
@@ -16,12 +16,12 @@ async function list(since, all, cursor) {
   const start = since && (new Date(`${since}T00:00`).toJSON() ?? since); // the server says what is wrong with one that is no date
   const { items, nextCursor } = await api.audit(start, all, cursor);
   if (!items.length) return empty("No entries", "Each change of a plugin, token or setting, and each decision, is listed here.");
-  const rows = table("Audit log", items, [
+  const rows = reflowingTable("Audit log", items, [
     { name: "Time", class: "time", cell: (entry) => moment(entry.at) },
     { name: "Who", class: "words", cell: (entry) => own(entry.who) },
     { name: "Action", cell: (entry) => entry.action },
     { name: "Subject", class: "words", cell: (entry) => own(entry.subject) },
-    { name: "Detail", class: "subject", cell: (entry) => own(entry.detail) },
+    { name: "Detail", class: "subject", cell: (entry) => entry.detail },
     all && { name: "Workspace", cell: (entry) => entry.workspace || quiet("all") },
     { name: "From", cell: (entry) => quiet(entry.from, entry.forwardedFor && ` for ${entry.forwardedFor}`) },
   ]);

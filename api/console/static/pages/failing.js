@@ -6,15 +6,15 @@ import { tapAddress } from "../address.js";
 import * as api from "../api.js";
 import { h } from "../dom.js";
 import { moment } from "../format.js";
-import { card, code, link, own, quiet } from "../parts/layout.js";
+import { card, code, link, quiet } from "../parts/layout.js";
 import { empty } from "../parts/states.js";
-import { pager, table } from "../parts/table.js";
+import { pager, reflowingTable } from "../parts/table.js";
 import { describeCheck } from "./quality.js";
 
 /** @param {Reason} reason */
 function reasonLine({ path, value, message }) {
   const subject = value ?? path;
-  return h("li", {}, subject !== undefined && [code(subject), " "], own(message));
+  return h("li", {}, subject !== undefined && [code(subject), " "], message);
 }
 
 /** @param {TapStatus} tap @param {Visit} visit */
@@ -22,7 +22,7 @@ export async function failingView(tap, visit) {
   const check = { table: visit.param("table"), column: visit.param("column"), check: visit.param("check") };
   const cursor = visit.param("cursor");
   const { items, nextCursor } = await api.failingRows(tap, check, cursor);
-  const rows = table("Failing rows", items, [
+  const rows = reflowingTable("Failing rows", items, [
     { name: "Key", class: "subject", cell: (row) => [code(row.key), row.element !== undefined && quiet(` element ${row.element}`)] },
     { name: "Why", class: "subject", cell: (row) => h("ul", {}, row.reasons.map(reasonLine)) },
     { name: "Load", cell: (row) => row.load },

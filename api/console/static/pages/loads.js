@@ -8,9 +8,9 @@ import { h } from "../dom.js";
 import { ago, counted, duration, moment, words } from "../format.js";
 import { actionButton } from "../parts/actions.js";
 import { stackedChart } from "../parts/charts.js";
-import { card, own, quiet, stateBadge } from "../parts/layout.js";
+import { card, quiet, stateBadge } from "../parts/layout.js";
 import { empty, prose } from "../parts/states.js";
-import { numbers, pager, table } from "../parts/table.js";
+import { numbers, pager, reflowingTable } from "../parts/table.js";
 import { can } from "../session.js";
 import { undoLoadButton } from "./undos.js";
 
@@ -51,13 +51,7 @@ const heldCard = (tap, held) =>
   card(
     `Load ${held.load} is held`,
     held.lastAt && `Since ${moment(held.lastAt)}, ${ago(held.lastAt)}`,
-    h(
-      "p",
-      {},
-      "It is held because ",
-      own(held.heldBecause),
-      `. It would delete ${counted(held.wouldDelete, "row")}, closed to readers meanwhile.`,
-    ),
+    h("p", {}, `It is held because ${held.heldBecause}. It would delete ${counted(held.wouldDelete, "row")}, closed to readers meanwhile.`),
     h("div", { class: "row decision" }, decision(tap, held)),
   );
 
@@ -67,7 +61,7 @@ const time = ({ beganAt, lastAt }) =>
 
 /** @param {TapStatus} tap @param {Load[]} loads */
 const loadTable = (tap, loads) =>
-  table("Loads", loads, [
+  reflowingTable("Loads", loads, [
     { name: "Load", cell: (load) => load.load + (load.full ? " (full)" : "") },
     { name: "State", cell: (load) => stateBadge(load.state) },
     !tap.filtered && OUTCOMES.map((outcome) => numbers(words(outcome), (/** @type {Load} */ load) => load[outcome])),

@@ -2,12 +2,12 @@
 
 /** @import {Visit} from "../address.js" */
 /** @import {Refused, TapStatus} from "../types.js" */
-import { address, go, labelOf, tapAddress } from "../address.js";
+import { address, labelOf, tapAddress } from "../address.js";
 import * as api from "../api.js";
 import { h } from "../dom.js";
 import { count, words } from "../format.js";
 import { actionButton } from "../parts/actions.js";
-import { badge, own, quiet, tabs } from "../parts/layout.js";
+import { badge, quiet, tabs } from "../parts/layout.js";
 import { pendingNotice } from "../parts/pending.js";
 import { empty, failed } from "../parts/states.js";
 import { pager } from "../parts/table.js";
@@ -30,8 +30,7 @@ const replayButton = (tap, pending) =>
     run: async () => {
       const { id } = await api.replay(tap);
       if (!can("rebuilds:view")) return "The replay is queued. A token with rebuilds:view can follow it, and see what landed.";
-      go(address(["rebuilds", id]));
-      return "The replay was queued.";
+      return { said: "The replay was queued.", next: address(["rebuilds", id]) };
     },
   });
 
@@ -41,7 +40,7 @@ function entry({ reason, message, load, partition, offset, record, truncated }) 
   return h(
     "li",
     { class: "card" },
-    h("div", { class: "row spread" }, h("span", {}, badge(words(reason), "bad"), own(message)), place),
+    h("div", { class: "row spread" }, h("span", {}, badge(words(reason), "bad"), message), place),
     record === null ? quiet("The record is kept only in the raw table.") : h("pre", { tabindex: 0 }, record),
     truncated && quiet("This is only its start. The quarantine table has the rest."),
   );

@@ -10,11 +10,11 @@ import { Failure } from "../http.js";
 import { actionButton } from "../parts/actions.js";
 import { comparison } from "../parts/comparison.js";
 import { field } from "../parts/forms.js";
-import { badge, bullets, card, code, header, link, stateBadge } from "../parts/layout.js";
+import { badge, bullets, card, code, header, link, own, stateBadge } from "../parts/layout.js";
 import { live } from "../parts/live.js";
 import { pendingNotice } from "../parts/pending.js";
 import { notice, prose } from "../parts/states.js";
-import { numbers, table } from "../parts/table.js";
+import { numbers, reflowingTable } from "../parts/table.js";
 import { can, session } from "../session.js";
 
 /** @param {Rebuild} rebuild */
@@ -26,7 +26,7 @@ const waits = (rebuild) => rebuild.state === "PENDING_APPROVAL" || halted(rebuil
 /** @param {Rebuild} rebuild */
 const losses = (rebuild) =>
   rebuild.losses.length > 0 &&
-  table("Losses", rebuild.losses, [
+  reflowingTable("Losses", rebuild.losses, [
     { name: "Table", class: "words", cell: (loss) => loss.table },
     { name: "Loses", class: "words", cell: (loss) => (loss.column ? `values of ${loss.column}` : "rows") },
     numbers("Lost", (loss) => loss.lost),
@@ -115,6 +115,7 @@ function standing(rebuild) {
 /** @param {Rebuild} rebuild @param {Stake[]} stakes */
 function summary(rebuild, stakes) {
   const decides = can("rebuilds:approve");
+  const message = (rebuild.state === "DECLINED" ? own : prose)(rebuild.message ?? ""); // a reason is what someone typed
   const buttons = [
     decides && waits(rebuild) && [declineButton(rebuild), approveButton(rebuild, stakes)],
     decides && runs(rebuild) && abortButton(rebuild),
@@ -123,7 +124,7 @@ function summary(rebuild, stakes) {
     "Why",
     null,
     bullets(rebuild.reasons.map(prose)),
-    h("div", { class: "notices" }, rebuild.message && notice("warn", prose(rebuild.message))),
+    h("div", { class: "notices" }, rebuild.message && notice("warn", message)),
     h(
       "div",
       { class: "row spread decision" },

@@ -9,7 +9,7 @@ import { ago } from "../format.js";
 import { header, link, quiet, stateBadge } from "../parts/layout.js";
 import { live } from "../parts/live.js";
 import { empty, prose } from "../parts/states.js";
-import { pager, table } from "../parts/table.js";
+import { pager, reflowingTable } from "../parts/table.js";
 
 /** @param {Rebuild} rebuild */
 const why = ({ reasons: [first = "", ...rest] }) => [...prose(first), rest.length > 0 && quiet(` and ${rest.length} more`)];
@@ -19,7 +19,7 @@ async function list(cursor) {
   const { items, nextCursor } = await api.rebuilds(cursor);
   if (!items.length)
     return empty("No rebuilds", "A change that the stored rows cannot take, such as a new key or type, waits here for approval.");
-  const rows = table("Rebuilds", items, [
+  const rows = reflowingTable("Rebuilds", items, [
     { name: "Tap", class: "words", cell: (rebuild) => link(address(["rebuilds", rebuild.id]), labelOf(rebuild)) },
     { name: "State", cell: (rebuild) => stateBadge(rebuild.state) },
     { name: "Why", class: "subject", cell: why },

@@ -8,7 +8,7 @@ import { duration, moment } from "../format.js";
 import { actionButton } from "../parts/actions.js";
 import { card, quiet, stateBadge } from "../parts/layout.js";
 import { empty, prose } from "../parts/states.js";
-import { numbers, table } from "../parts/table.js";
+import { numbers, reflowingTable } from "../parts/table.js";
 import { can } from "../session.js";
 
 /** @param {TapStatus} tap */
@@ -24,19 +24,24 @@ const syncButton = (tap) =>
 /** @param {Sync} sync */
 const note = ({ failure, warning }) => prose(failure ?? warning ?? "");
 
+/** @param {Sync[]} syncs */
+const syncTable = (syncs) =>
+  reflowingTable("Syncs", syncs, [
+    { name: "State", cell: (sync) => stateBadge(sync.state) },
+    { name: "Note", class: "subject", cell: note },
+    numbers("Records", (sync) => sync.records),
+    { name: "Time", class: "number", cell: (sync) => [moment(sync.requestedAt), quiet(` for ${duration(sync.seconds)}`)] },
+  ]);
+
 /** @param {TapStatus} tap */
 export async function syncsView(tap) {
   const syncs = await api.syncs(tap);
-  if (!syncs.length) return empty("No syncs", prose("A tap with `transportOptions` is synced: taplake reads its source itself."));
+  if (!syncs.length && !tap.synced)
+    return empty("No syncs", prose("A tap with `transportOptions` is synced: taplake reads its source itself."));
   return card(
     "Syncs",
     "The latest first",
-    can("write") && tap.state === "running" && h("div", { class: "row" }, syncButton(tap)),
-    table("Syncs", syncs, [
-      { name: "State", cell: (sync) => stateBadge(sync.state) },
-      { name: "Note", class: "subject", cell: note },
-      numbers("Records", (sync) => sync.records),
-      { name: "Time", class: "number", cell: (sync) => [moment(sync.requestedAt), quiet(` for ${duration(sync.seconds)}`)] },
-    ]),
+    can("write") && tap.synced && tap.state === "running" && h("div", { class: "row" }, syncButton(tap)),
+    syncs.length ? syncTable(syncs) : empty("No syncs yet", "Its source has yet to be read."),
   );
 }

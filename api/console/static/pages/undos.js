@@ -4,7 +4,7 @@
 /** @import {Content} from "../dom.js" */
 /** @import {Values} from "../parts/actions.js" */
 /** @import {Selector, TapStatus, Undo, UndoReply} from "../types.js" */
-import { address, go, labelOf, tapAddress } from "../address.js";
+import { address, labelOf, tapAddress } from "../address.js";
 import * as api from "../api.js";
 import { h } from "../dom.js";
 import { count, counted, moment } from "../format.js";
@@ -46,8 +46,7 @@ const undoButton = (tap, opener, explain, selectorOf) =>
     preview: async (values) => undoPreview(await api.undo(tap, selectorOf(values), false)),
     run: async (values) => {
       const undo = await api.undo(tap, selectorOf(values), true);
-      go(tapAddress(tap, "undos"));
-      return `Undo ${undo.id} is stored, for ${counts(undo)}.`;
+      return { said: `Undo ${undo.id} is stored, for ${counts(undo)}.`, next: tapAddress(tap, "undos") };
     },
   });
 

@@ -1,9 +1,10 @@
 // Buttons that change something, and the dialogs in which they ask first.
 
 /** @import {Content} from "../dom.js" */
-import { refresh } from "../address.js";
+import { go, refresh } from "../address.js";
 import { fill, h } from "../dom.js";
 import { Failure } from "../http.js";
+import { session } from "../session.js";
 import { form } from "./forms.js";
 import { tell } from "./outcome.js";
 import { messageOf, notice } from "./states.js";
@@ -12,6 +13,7 @@ import { messageOf, notice } from "./states.js";
 const SLOW_MS = 4000;
 
 /** @typedef {Record<string, string>} Values */
+/** @typedef {{said: string, next?: string}} Done What was done, and the address of the page that shows it. */
 
 /**
  * @typedef {object} Action
@@ -20,7 +22,7 @@ const SLOW_MS = 4000;
  * @property {string} title
  * @property {() => Content} explain Says what will happen, and has any fields.
  * @property {(values: Values) => Promise<Content>} [preview] Changes nothing. Only what was previewed can then be run.
- * @property {(values: Values) => Promise<string>} run Makes one request that changes something, and says what it did.
+ * @property {(values: Values) => Promise<string | Done>} run Makes one request that changes something, and says what it did.
  * @property {"primary" | "danger"} [tone]
  */
 
@@ -37,6 +39,7 @@ function ask({ verb, title, explain, preview, run, tone }) {
   const back = h("button", { type: "button", onclick: edit }, "Back");
   const cancel = h("button", { type: "button", onclick: () => dialog.close() }, "Cancel");
   const asks = fields.querySelector("input, textarea, select") !== null;
+  const [askedAt, { workspace }] = [location.hash, session];
   /** @type {Values | null} */
   let agreed = null;
 
@@ -68,18 +71,28 @@ function ask({ verb, title, explain, preview, run, tone }) {
     }
   }
 
+  /** A late reply may find the user elsewhere. */
+  const where = () => (workspace === session.workspace ? "" : `In the workspace ${workspace}: `);
+
+  /** Whoever has closed the dialog is not led away, and loses nothing that they have typed since. @param {Done} done */
+  function finish({ said, next }) {
+    if (dialog.open) {
+      dialog.close();
+      go(next ?? askedAt);
+    } else if (location.hash === askedAt && !document.querySelector("dialog")) refresh();
+    tell("good", where(), said);
+  }
+
   /** @param {Values} values */
   async function act(values) {
     fill(cancel, "Close"); // the request cannot be taken back
     try {
       const done = await run(values);
-      dialog.close();
-      tell("good", done);
-      refresh();
+      finish(typeof done === "string" ? { said: done } : done);
     } catch (error) {
       const said = [...messageOf(error), unsure(error) ? " It may have been done all the same, so look before you try again." : ""];
       if (dialog.open) fill(problem, notice("bad", said));
-      else tell("bad", `${verb}: `, said);
+      else tell("bad", where(), `${verb}: `, said);
     }
   }
 

@@ -22,6 +22,7 @@ function remedy(tap, { cause, rebuild }) {
     case "quiet":
     case "access_closed":
     case "access_nearly_stale":
+      if (tap.synced) return link(tapAddress(tap, "syncs"), "See the syncs");
       return link(tapAddress(tap, "loads"), "See the latest loads");
     case "all_refused":
       return link(tapAddress(tap, "quarantine"), "See the refused records");
@@ -50,7 +51,8 @@ export const problemNotices = (tap, named = false) =>
         h("strong", {}, named && [link(tapAddress(tap), labelOf(tap)), ": "], words(problem.cause), problem.critical && " (critical)"),
         problem.since && quiet(`Began ${ago(problem.since)}`),
       ),
-      h("p", {}, prose(problem.message), " ", remedy(tap, problem)),
+      h("p", {}, prose(problem.message)),
+      h("p", {}, remedy(tap, problem)),
     ),
   );
 

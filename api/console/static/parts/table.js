@@ -21,11 +21,14 @@ export function table(label, items, wanted, rowClass) {
   const columns = wanted.flatMap((column) => column || []);
   const heads = columns.map((column) => h("th", { scope: "col", class: column.class }, column.name));
   const rows = items.map((item) => {
-    const cells = columns.map((column) => h("td", { class: column.class }, column.cell(item)));
+    const cells = columns.map((column) => h("td", { class: column.class, "data-label": column.name }, column.cell(item)));
     return h("tr", { class: rowClass?.(item) }, cells);
   });
   return wide(label, h("table", {}, h("thead", {}, h("tr", {}, heads)), h("tbody", {}, rows)));
 }
+
+/** On a phone, each row of this table becomes a few lines of labelled values, so that none is out of sight. @type {typeof table} */
+export const reflowingTable = (...parts) => h("div", { class: "reflowing" }, table(...parts));
 
 /**
  * Leads through the pages of a list.
