@@ -17,7 +17,7 @@ import (
 // plugins keeps what it has parsed for the next tap, by the ID of the connection.
 func (c *Call) judge(s *TapStatus, f health.Facts, plugins map[string]*plugin.Plugin) (err error) {
 	const latestLoads = 20
-	f.Now = time.Now()
+	f.Now, f.Usual = time.Now(), DefaultWorkspace
 	for _, lag := range s.Lag {
 		f.Backlogs = append(f.Backlogs, health.Backlog{
 			Stage: lag.Stage, Waiting: lag.Records > 0, Age: seconds(lag.Seconds), AfterMerge: lag.Stage != check.Name && lag.Stage != merge.Name,

@@ -6,6 +6,7 @@ package health
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -56,6 +57,8 @@ type Problem struct {
 type Facts struct {
 	Now time.Time
 	Tap control.Tap
+	// Usual is the workspace that a command takes if it names none.
+	Usual string
 	// Removed says that the tap has left its plugin while records wait for it. Nothing after it is then set.
 	Removed bool
 	// Backlogs is nil if Kafka did not answer.
@@ -129,9 +132,15 @@ type verdict struct {
 	problems []Problem
 }
 
+// advisedCommand finds a command about a tap. In the wrong workspace, it could act on another of the same name.
+var advisedCommand = regexp.MustCompile("(`taplake (?:sync|quarantine|rebuild|load|tap) [^`]+)`")
+
 // add takes since in Unix milliseconds, or 0.
 func (v *verdict) add(p Problem, since int64, format string, args ...any) {
-	if p.Message = fmt.Sprintf(format, args...); since != 0 {
+	if p.Message = fmt.Sprintf(format, args...); v.Tap.Workspace != v.Usual {
+		p.Message = advisedCommand.ReplaceAllString(p.Message, "$1 --workspace "+v.Tap.Workspace+"`")
+	}
+	if since != 0 {
 		p.Since = new(time.UnixMilli(since).UTC())
 	}
 	v.problems = append(v.problems, p)

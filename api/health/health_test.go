@@ -2,6 +2,7 @@ package health_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -141,6 +142,15 @@ func TestTheVerdict(t *testing.T) {
 		f.Now, f.Tap.Enabled, f.Backlogs = now, true, append(f.Backlogs, health.Backlog{})
 		if got := health.Of(f); len(got) != min(len(c.want), 1) || len(got) > 0 && got[0].Cause != c.want {
 			t.Errorf("%s: got %+v, want %q", name, got, c.want)
+		}
+	}
+}
+
+func TestAdviceNamesAWorkspaceThatIsNotTheUsualOne(t *testing.T) {
+	for workspace, want := range map[string]string{"default": "`taplake rebuild approve r1`", "other": "`taplake rebuild approve r1 --workspace other`"} {
+		got := health.Of(health.Facts{Usual: "default", Tap: control.Tap{Workspace: workspace}, Rebuilds: control.Rebuilds{{ID: "r1", State: control.PendingApproval}}})
+		if len(got) != 1 || !strings.HasSuffix(got[0].Message, want) {
+			t.Errorf("in %s: got %+v, want %s", workspace, got, want)
 		}
 	}
 }

@@ -50,7 +50,7 @@ var transitions = map[RebuildState]struct {
 	Cleaned:         {serves, nil},
 	Superseded:      {ended, nil},
 	Declined:        {ended, nil},
-	Failed:          {ended, nil},
+	Failed:          {ended, []RebuildState{Aborted}},
 	Aborted:         {ended, nil},
 }
 

@@ -104,7 +104,22 @@ func (q *queue) withdrawChange(ctx context.Context) error {
 			return err
 		}
 	}
+	if last := q.lastAskedFor(); last != nil && last.Cause == control.CauseChange && last.State == control.Failed { // or the tap would need attention for good
+		if err := q.tx.Rebuilds.Move(ctx, last, control.Aborted, "its change was undone after it had failed: "+last.Message); err != nil {
+			return err
+		}
+	}
 	return q.supersedeChanges(ctx, "")
+}
+
+// lastAskedFor is the latest rebuild that is not automatic, or nil.
+func (q *queue) lastAskedFor() (last *control.Rebuild) {
+	for i := range q.all {
+		if q.all[i].Cause != control.CauseAutomatic {
+			last = &q.all[i]
+		}
+	}
+	return last
 }
 
 // supersedeChanges ends every rebuild for a change that waits for a decision, but for the one that replaces them.

@@ -133,7 +133,7 @@ func Decline(ctx context.Context, env *worker.Env, id, reason string) (control.R
 // Abort stops a rebuild that is approved and has not swapped.
 func Abort(ctx context.Context, env *worker.Env, id string) (control.Rebuild, error) {
 	return decide(ctx, env, id, "rebuild abort", "", func(tx control.Store, r *control.Rebuild, _ control.Rebuilds) error {
-		if !r.State.Leads(control.Aborted) {
+		if r.State.Ended() || !r.State.Leads(control.Aborted) {
 			return conflict(CodeWrongState, "", "rebuild %s is %s; only one that is approved and has not swapped can be aborted", r.ID, r.State)
 		}
 		return tx.Rebuilds.Move(ctx, r, control.Aborted, "an operator aborted it")

@@ -178,6 +178,9 @@ func TestFailedAfterTooManyFailures(t *testing.T) {
 		t.Errorf("its message is %q", failed.Message)
 	}
 	r.want("c.t", "id n", "a <nil>")
+	r.Files.SetRule(nil)
+	r.apply("c.t", plain)
+	r.states(control.Aborted)
 }
 
 func TestSwappedServesBeforeItIsCleaned(t *testing.T) {

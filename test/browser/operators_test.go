@@ -39,7 +39,7 @@ func TestOperators(t *testing.T) {
 		{"failing rows", failingRows}, {"a pending rebuild", pendingRebuild}, {"a load that stays held", staysHeld},
 		{"what a token is offered", offers}, {"a wait that fails", failedWait}, {"undo", undo}, {"erasure", erasure},
 		{"mirrors and syncs", mirrorsAndSyncs}, {"the audit log", auditLog}, {"workspaces", workspaces},
-		{"causes come and go", causesComeAndGo}, {"causes that take hours", slowCauses}, {"a late reply", lateReply},
+		{"causes come and go", causesComeAndGo}, {"causes that take hours", slowCauses}, {"erasure of a person", erasureOfAPerson}, {"a late reply", lateReply},
 		{"an approver", approver}, {"a token that expires", expiry}, {"a hang", hang},
 	} {
 		if !t.Run(step.name, func(t *testing.T) { step.run(t, &server{t, s.dir, s.up, s.announced}, &tab{t, b.ctx}) }) {
@@ -245,6 +245,18 @@ func erasure(t *testing.T, s *server, b *tab) {
 	b.sees("would let in 2 keys again")
 	b.press("Let in again")
 	b.sees("0 kept out")
+}
+
+func erasureOfAPerson(_ *testing.T, s *server, b *tab) {
+	s.send("desk.agents", `{"id": "77", "email": "leaver@example.com"}`)
+	b.open("#/erasures?workspace=default", "Erase keys")
+	b.press("Erase a person")
+	b.enter("Email", "leaver@example.com")
+	b.submit()
+	b.sees("desk.agents", "cannot be undone")
+	b.press("Erase for good")
+	b.sees("1 kept out")
+	s.expectRows("SELECT count(*) FROM providers.desk.agents WHERE email = 'leaver@example.com'", "0")
 }
 
 func mirrorsAndSyncs(t *testing.T, s *server, b *tab) {
