@@ -76,6 +76,7 @@ func churn(ctx context.Context, client *kgo.Client) {
 
 // The keys b… come by a replay, and c… leave by a rebuild. Neither is sent again, so only their new times can tell the model.
 func TestTheManualsIncrementalModelEndsEqualToItsTable(t *testing.T) {
+	t.Parallel()
 	c := harness.New(t)
 	c.Up("--commit-every", "1s")
 	dbt := dbtProject(t, c)

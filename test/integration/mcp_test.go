@@ -62,6 +62,7 @@ func startAssistant(t *testing.T, c *harness.Cluster) func(session map[string]an
 }
 
 func TestAssistantsSignInAndSeeOnlyTheirReadersRows(t *testing.T) {
+	t.Parallel()
 	c, idp := harness.New(t), idptest.New(t)
 	// The proxy sends each request to the next of two API processes, and notes the last refusal.
 	var replicas atomic.Pointer[[]*url.URL]

@@ -39,6 +39,7 @@ func startPgBouncer(t *testing.T, c *harness.Cluster, mode string, poolSize int)
 }
 
 func TestTheStackRunsThroughPgBouncer(t *testing.T) {
+	t.Parallel()
 	for mode, poolSize := range map[string]int{"session": 100, "transaction": 3} {
 		t.Run(mode, func(t *testing.T) {
 			t.Parallel()

@@ -55,6 +55,7 @@ func (tap textTap) has(want ...string) {
 }
 
 func TestProducersAsTheyReallyAre(t *testing.T) {
+	t.Parallel()
 	c := harness.New(t)
 	c.Up()
 	compacted := c.CreateTopic("compacted", 1, "cleanup.policy=compact", "segment.ms=100", "min.cleanable.dirty.ratio=0")

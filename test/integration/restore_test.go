@@ -13,6 +13,7 @@ import (
 
 // This follows the steps of docs/operations.md.
 func TestARestoredDatabaseCatchesUpFromKafka(t *testing.T) {
+	t.Parallel()
 	c := harness.New(t)
 	processes, topic, backup := startShop(t, c), c.Topic("shop", "orders"), filepath.Join(c.Dir, "backup.dump")
 	postgres := func(program string, args ...string) {

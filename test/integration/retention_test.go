@@ -14,6 +14,7 @@ import (
 )
 
 func TestRecordsWaitForAsLongAsTheyMust(t *testing.T) {
+	t.Parallel()
 	c := harness.New(t)
 	c.CreateTopic("default.p.items", 1, "retention.ms=86400000")
 	c.Up("--record-grace", "2s")

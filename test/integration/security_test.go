@@ -11,6 +11,7 @@ import (
 )
 
 func TestRecordsFlowThroughSecuredKafka(t *testing.T) {
+	t.Parallel()
 	env := harness.Shared(t).Env
 	if env["KAFKA_TLS_DIR"] == "" {
 		t.Fatal("start the services with `deploy/services start --secure`")

@@ -16,6 +16,7 @@ import (
 )
 
 func TestConfluentsSerializersLandAndAreRebuiltWithoutTheRegistry(t *testing.T) {
+	t.Parallel()
 	registry := srfake.New(srfake.WithAuth("Basic " + base64.StdEncoding.EncodeToString([]byte("shop:secret"))))
 	defer registry.Close()
 	c := harness.New(t)

@@ -46,6 +46,7 @@ func startSynced(t *testing.T, source http.HandlerFunc) (c *harness.Cluster, pro
 }
 
 func TestASyncKilledMidwayLosesAndDeletesNothing(t *testing.T) {
+	t.Parallel()
 	var pages, since atomic.Value
 	stalled := make(chan struct{}, 1)
 	c, processes := startSynced(t, func(w http.ResponseWriter, r *http.Request) {
@@ -96,6 +97,7 @@ func TestASyncKilledMidwayLosesAndDeletesNothing(t *testing.T) {
 }
 
 func TestNoSecretReachesALogAReplyOrTheDatabase(t *testing.T) {
+	t.Parallel()
 	var requests atomic.Int64
 	c, processes := startSynced(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") != "Bearer "+sourceToken {

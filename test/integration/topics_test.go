@@ -15,6 +15,7 @@ import (
 )
 
 func TestTopicsThatLoseRecords(t *testing.T) {
+	t.Parallel()
 	c := harness.New(t)
 	c.Up("--commit-every", "1h")
 	applyTextTaps(c, "p", textTapJSON("items", `"partitions": 1,`))

@@ -25,6 +25,7 @@ const ana, bo = "ana@example.com", "bo@example.com"
 // The released binary fills a stack and is killed, and today's takes it over. Both are driven only as a user
 // could drive them: by commands, the API and Kafka. Every expected row was worked out from the manual.
 func TestAnUpgradeFromTheReleasedCommit(t *testing.T) {
+	t.Parallel()
 	t.Run("a data folder", func(t *testing.T) { runUpgrade(t, harness.Embedded(t)) })
 	t.Run("a cluster", func(t *testing.T) { runUpgrade(t, harness.New(t)) })
 }
