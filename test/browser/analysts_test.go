@@ -158,7 +158,7 @@ func catalogHit(t *testing.T, _ *server, b *tab) {
 	focused("ship_to__*")
 	b.shows("described", "What customers wrote to us", "Each turn of a conversation", "As the courier <b>spells</b> it",
 		"ship_to__* Destination Where the parcel goes an object, flattened into 2 columns")
-	if names := b.list(`[...document.querySelectorAll(".box .name")].map(e => e.firstChild.data)`); !slices.Contains(names, "conversations…ened__messages") {
+	if names := b.list(`[...document.querySelectorAll(".box .name")].map(e => e.firstChild.data)`); !slices.Contains(names, "conversations…ened__messages") { //nolint:misspell // the name is cut short
 		t.Errorf("the diagram names its tables %q", names)
 	}
 

@@ -26,8 +26,14 @@ const ana, bo = "ana@example.com", "bo@example.com"
 // could drive them: by commands, the API and Kafka. Every expected row was worked out from the manual.
 func TestAnUpgradeFromTheReleasedCommit(t *testing.T) {
 	t.Parallel()
-	t.Run("a data folder", func(t *testing.T) { runUpgrade(t, harness.Embedded(t)) })
-	t.Run("a cluster", func(t *testing.T) { runUpgrade(t, harness.New(t)) })
+	t.Run("a data folder", func(t *testing.T) {
+		t.Parallel()
+		runUpgrade(t, harness.Embedded(t))
+	})
+	t.Run("a cluster", func(t *testing.T) {
+		t.Parallel()
+		runUpgrade(t, harness.New(t))
+	})
 }
 
 func runUpgrade(t *testing.T, c *harness.Cluster) {
