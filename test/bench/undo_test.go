@@ -27,6 +27,7 @@ func BenchmarkUndo(b *testing.B) {
 	server := up(c)
 	source.drain(c, 1)
 	measure := func(args ...string) (time.Duration, float64) {
+		awaitRest(b, server)
 		before := cpuSeconds(b, server)
 		took := timed(func() { harness.Must(c.Try(b.Context(), args...)).Get(b) })
 		return took, cpuSeconds(b, server) - before
@@ -41,6 +42,15 @@ func BenchmarkUndo(b *testing.B) {
 	report(b, "rebuild %.1f s (%.1f s of CPU), undo %.1f s (%.1f s of CPU): %.2f times as long",
 		rebuild.Seconds(), rebuildCPU, undo.Seconds(), undoCPU, undo.Seconds()/rebuild.Seconds())
 	harness.SameRows(b, "the main table's count", c.Query("SELECT count(*) AS n FROM providers.bench.issues"), []string{fmt.Sprintf(`{"n":%d}`, rows)})
+}
+
+// awaitRest returns once the server has compacted what came before, which it may begin only at a shard's next upkeep.
+func awaitRest(b *testing.B, server *harness.Process) {
+	for busy := true; busy; {
+		before := cpuSeconds(b, server)
+		time.Sleep(12 * time.Second)
+		busy = cpuSeconds(b, server)-before > 1
+	}
 }
 
 func noteOffset(r *kgo.Record, firsts, lasts map[int32]int64) {
