@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/taplake/taplake/api/health"
 	"github.com/taplake/taplake/pipeline/control"
 	"github.com/taplake/taplake/pipeline/runtime/worker"
 	"github.com/taplake/taplake/stages/check"
@@ -121,9 +122,8 @@ func (c *Call) dropReached(marks []Mark, flush bool) (waited Waited, err error) 
 
 // heldUpBy gives the recent error, if there is one, of the stage that a tap has yet to pass. A wait for merge is one for check too.
 func heldUpBy(tap control.Tap, stage string) string {
-	const recent = 2 * time.Minute // a stage that still fails notes its error again within that time
 	failed, cause, _ := strings.Cut(tap.LastError, ": ")
-	if awaited := failed == stage || failed == check.Name && stage == merge.Name; !awaited || time.Since(time.UnixMilli(tap.LastErrorAt)) >= recent {
+	if awaited := failed == stage || failed == check.Name && stage == merge.Name; !awaited || time.Since(time.UnixMilli(tap.LastErrorAt)) >= health.ErrorLife {
 		return ""
 	}
 	return fmt.Sprintf("%s fails on %s.%s, and keeps trying: %s", failed, tap.Connection, tap.Name, cause)

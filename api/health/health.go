@@ -98,8 +98,8 @@ const (
 	patience = 5 * time.Minute
 	// SyncPatience is the same for a sync.
 	SyncPatience = time.Hour
-	// errorLife is how long an error counts. A stage that still fails notes it again within that time.
-	errorLife = 2 * time.Minute
+	// ErrorLife is how long an error counts. A stage that still fails notes it again within that time.
+	ErrorLife = 2 * time.Minute
 	// A tap is quiet after quietPauses times its usual pause.
 	quietPauses = 3
 )
@@ -170,7 +170,7 @@ func (v *verdict) judgeStages() {
 		v.add(Problem{Cause: Stopped, Critical: true}, 0, "it has stopped: %s", v.Tap.Stopped)
 	case v.Backlogs == nil:
 		v.add(Problem{Cause: KafkaDown, Critical: true}, 0, "Kafka does not answer about its topics")
-	case erred && (v.age(v.Tap.LastErrorAt) < errorLife || stalled >= 0 && v.Tap.LastErrorAt > committedAt):
+	case erred && (v.age(v.Tap.LastErrorAt) < ErrorLife || stalled >= 0 && v.Tap.LastErrorAt > committedAt):
 		v.add(Problem{Cause: StageFailing, Critical: stalled >= 0}, 0, "a stage fails, and keeps trying: %s", v.Tap.LastError)
 	case stalled >= 0:
 		b, since := v.Backlogs[stalled], committedAt
